@@ -1,0 +1,3 @@
+//! Address range allocators for GPU runtimes.
+
+#![no_std]

@@ -1,0 +1,3 @@
+//! AQL, PM4 and SDMA packets for AMD GPUs, encoded and decoded.
+
+#![no_std]

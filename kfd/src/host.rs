@@ -1,0 +1,83 @@
+//! The one seam between the runtime and whatever it runs on.
+
+use crate::Errno;
+use core::{ptr::NonNull, sync::atomic::AtomicU32, time::Duration};
+
+/// The size of a CPU page, and of the smallest GPU page.
+pub const PAGE_SIZE: usize = 4096;
+
+/// A file that a [`Host`] has opened. The driver takes its number in ioctl arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fd(pub i32);
+
+/// Everything that the runtime needs from an operating system.
+///
+/// Paths, ioctl numbers and error numbers are Linux's, because amdkfd must run somewhere. A host
+/// may forward them to a kernel elsewhere, or serve them from a simulated device.
+///
+/// # Safety
+///
+/// The runtime reads and writes through the pointers that a host returns, and trusts the driver's
+/// answers. Each method must do what its documentation says.
+pub unsafe trait Host: Send + Sync + 'static {
+    /// Opens a device node for reading and writing. Programs started later do not inherit it.
+    fn open(&self, path: &str) -> Result<Fd, Errno>;
+
+    /// Closes a file.
+    ///
+    /// # Safety
+    ///
+    /// `fd` came from this host and is not used again.
+    unsafe fn close(&self, fd: Fd);
+
+    /// Reads a sysfs file, which is at most a page long, and returns its length.
+    fn read_file(&self, path: &str, contents: &mut [u8; PAGE_SIZE]) -> Result<usize, Errno>;
+
+    /// Makes one ioctl. The caller retries when it is interrupted.
+    ///
+    /// # Safety
+    ///
+    /// `argument`, and each address in it, is valid for what `request` does with it.
+    unsafe fn ioctl(&self, fd: Fd, request: u32, argument: *mut u8) -> Result<(), Errno>;
+
+    /// Reserves page-aligned addresses that nothing else in the process will be given. They cost
+    /// no memory, cannot be accessed, and are not inherited across a fork.
+    fn reserve(&self, len: usize) -> Result<NonNull<u8>, Errno>;
+
+    /// Maps part of a device file over reserved addresses: shared, readable and writable, and not
+    /// inherited across a fork.
+    ///
+    /// # Safety
+    ///
+    /// The range lies in a reservation, and nothing uses it.
+    unsafe fn map(&self, at: NonNull<u8>, len: usize, fd: Fd, offset: u64) -> Result<(), Errno>;
+
+    /// Undoes [`map`](Self::map). The addresses stay reserved.
+    ///
+    /// # Safety
+    ///
+    /// The range lies in a reservation, and nothing uses it.
+    unsafe fn unmap(&self, at: NonNull<u8>, len: usize) -> Result<(), Errno>;
+
+    /// Gives a reservation back.
+    ///
+    /// # Safety
+    ///
+    /// The range is one whole reservation, and nothing uses it.
+    unsafe fn release(&self, at: NonNull<u8>, len: usize);
+
+    /// Sleeps while `word` holds `expected`, until a [`wake`](Self::wake) or the timeout. It may
+    /// return early, and a host with no scheduler returns at once.
+    fn wait(&self, word: &AtomicU32, expected: u32, timeout: Option<Duration>);
+
+    /// Wakes up to `count` threads that wait on `word`.
+    fn wake(&self, word: &AtomicU32, count: u32);
+
+    /// Called on each turn of a loop that polls memory that the GPU writes.
+    fn relax(&self) {
+        core::hint::spin_loop();
+    }
+
+    /// The time on a clock that never goes back.
+    fn now(&self) -> Duration;
+}

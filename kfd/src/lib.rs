@@ -1,0 +1,11 @@
+//! The amdkfd and amdgpu drivers, reached through one small host trait.
+
+#![no_std]
+
+extern crate alloc;
+
+mod errno;
+mod host;
+
+pub use errno::Errno;
+pub use host::{Fd, Host, PAGE_SIZE};

@@ -1,0 +1,3 @@
+//! A GPU runtime for AMD hardware that needs only the kernel driver.
+
+#![no_std]
