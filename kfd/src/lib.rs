@@ -6,6 +6,7 @@ extern crate alloc;
 
 mod errno;
 mod host;
+pub mod uapi;
 
 pub use errno::Errno;
 pub use host::{Fd, Host, PAGE_SIZE};
