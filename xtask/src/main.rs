@@ -1,5 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod dist;
+
 use anyhow::Result;
 use clap::Parser;
 use std::process::Command;
@@ -11,11 +13,14 @@ enum Task {
     Test,
     /// Install the compilers, headers and peers that `test --all` needs.
     Install,
+    /// Build the programs and libraries that we ship, under target/dist.
+    Dist,
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => Command::new(env!("CARGO")).args(["test", "--workspace"]).run(),
         Task::Install => toolchain::install_all(),
+        Task::Dist => dist::run(),
     }
 }

@@ -1,0 +1,62 @@
+//! All that differs between libamdhip64.so.6 and .so.7, beside their lists of symbols.
+//!
+//! The code is compiled once. The link of each library chooses its row.
+
+use crate::api_ids;
+use crate::types::*;
+use core::ffi::{CStr, c_int};
+
+/// The behaviours and layouts of one major version of HIP.
+#[derive(Debug)]
+pub struct Abi {
+    /// `HIP_VERSION` of the release that we follow, from its hip_version.h.
+    pub version: c_int,
+    /// Whether `hipGetLastError` gives the last failure, rather than the last call's result.
+    pub failures_outlast_successes: bool,
+    /// The error from loading a bundle that holds no code for the device.
+    pub no_code_for_device: hipError_t,
+    /// The error from `hipLaunchKernel` for an empty grid or too large a block.
+    pub bad_launch_shape: hipError_t,
+    /// The tracers' numbers for functions, after those that all versions share.
+    pub later_api_ids: &'static [&'static CStr],
+}
+
+/// HIP 6.4.3.
+pub static HIP_6: Abi = Abi {
+    version: 60_443_484,
+    failures_outlast_successes: false,
+    no_code_for_device: hipErrorNoBinaryForGpu,
+    bad_launch_shape: hipErrorInvalidValue,
+    later_api_ids: api_ids::REST_OF_6,
+};
+
+/// HIP 7.2.4.
+pub static HIP_7: Abi = Abi {
+    version: 70_253_211,
+    failures_outlast_successes: true,
+    no_code_for_device: hipErrorInvalidImage,
+    bad_launch_shape: hipErrorInvalidConfiguration,
+    later_api_ids: api_ids::REST_OF_7,
+};
+
+impl Abi {
+    /// The version that this library was linked as. The static library is HIP 7.
+    pub fn current() -> &'static Self {
+        if bellpull_hip_major == 6 { &HIP_6 } else { &HIP_7 }
+    }
+}
+
+// The link of .so.6 passes `--defsym=bellpull_hip_major=bellpull_hip_major_6`. The words are
+// defined in assembly so that the compiler cannot fold in the default.
+core::arch::global_asm!(
+    ".pushsection .rodata.bellpull_hip_major, \"a\"",
+    ".balign 4",
+    ".weak bellpull_hip_major, bellpull_hip_major_6",
+    "bellpull_hip_major: .long 7",
+    "bellpull_hip_major_6: .long 6",
+    ".popsection",
+);
+
+unsafe extern "C" {
+    safe static bellpull_hip_major: u32;
+}

@@ -1,0 +1,19 @@
+//! libamdhip64: HIP's C interface. Each function checks its arguments, calls the core and maps the
+//! result.
+//!
+//! The files in `exports/` list the symbols of each soname, with their versions. Every one of them
+//! is defined once: by `export!` in [`api`], or by a line of `unsupported.rs`.
+
+#![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, reason = "HIP's names")]
+
+#[macro_use]
+mod boundary;
+
+pub mod abi;
+pub mod api;
+mod api_ids;
+mod thread;
+pub mod types;
+mod unsupported;
+
+pub use boundary::{Out, Result, report};

@@ -1,0 +1,17 @@
+//! HIP's C types and constants, under their own names.
+//!
+//! An enum is a wrapped integer, because C may pass any value. `since 7` marks what HIP 6 lacks.
+
+#![allow(missing_docs, reason = "HIP's reference describes each field and constant")]
+
+#[macro_use]
+mod mirror;
+
+mod device;
+mod error;
+mod launch;
+mod memory;
+mod properties;
+mod stream;
+
+pub use {device::*, error::*, launch::*, memory::*, properties::*, stream::*};
