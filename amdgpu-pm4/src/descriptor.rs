@@ -62,7 +62,7 @@ bitfield! {
     /// `COMPUTE_PGM_RSRC1`: register counts and floating-point modes.
     #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
     #[repr(transparent)]
-    pub struct Rsrc1(u32);
+    pub struct Rsrc1(pub u32);
     impl Debug;
     /// Blocks of VGPRs, less one. See [`vgprs`](Self::vgprs).
     pub granulated_workitem_vgpr_count, _: 5, 0;
@@ -108,7 +108,7 @@ bitfield! {
     /// `COMPUTE_PGM_RSRC2`: the registers that hardware initialises, and exceptions.
     #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
     #[repr(transparent)]
-    pub struct Rsrc2(u32);
+    pub struct Rsrc2(pub u32);
     impl Debug;
     /// Waves are given scratch.
     pub enable_private_segment, _: 0;
@@ -136,7 +136,7 @@ bitfield! {
     /// `COMPUTE_PGM_RSRC3`, whose fields depend on the family.
     #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
     #[repr(transparent)]
-    pub struct Rsrc3(u32);
+    pub struct Rsrc3(pub u32);
     impl Debug;
     /// gfx9: the first accumulation register is VGPR `4 * (accum_offset + 1)`.
     pub accum_offset, _: 5, 0;
@@ -154,7 +154,7 @@ bitfield! {
     /// `kernel_code_properties`. The user SGPRs that are enabled pack in this order.
     #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
     #[repr(transparent)]
-    pub struct CodeProperties(u16);
+    pub struct CodeProperties(pub u16);
     impl Debug;
     /// Four SGPRs hold the scratch resource descriptor.
     pub enable_sgpr_private_segment_buffer, _: 0;
@@ -180,7 +180,7 @@ bitfield! {
     /// `kernarg_preload`: the arguments that follow the other user SGPRs.
     #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
     #[repr(transparent)]
-    pub struct KernargPreload(u16);
+    pub struct KernargPreload(pub u16);
     impl Debug;
     /// How many dwords are loaded.
     pub length, _: 6, 0;
