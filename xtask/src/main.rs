@@ -1,26 +1,38 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod dist;
+mod no_std;
+mod test;
 
 use anyhow::Result;
 use clap::Parser;
 use std::process::Command;
-use toolchain::Run;
 
 #[derive(Parser)]
 enum Task {
-    /// Run the tests.
-    Test,
-    /// Install the compilers, headers and peers that `test --all` needs.
+    /// Run the tests that need only Rust, and list those left out
+    Test(test::Test),
+
+    /// Install the compilers, headers and peers that `test --all` needs
     Install,
-    /// Build the programs and libraries that we ship, under target/dist.
+
+    /// Build the programs and libraries that we ship, under target/dist
     Dist,
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test => Command::new(env!("CARGO")).args(["test", "--workspace"]).run(),
+        Task::Test(test) => test.run(),
+
         Task::Install => toolchain::install_all(),
+
         Task::Dist => dist::run(),
     }
+}
+
+/// The cargo that built this program, at the root of the workspace.
+fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(toolchain::workspace());
+    cargo
 }

@@ -1,6 +1,6 @@
 //! Installs and finds the compilers, headers and peers that the full test suite needs.
 //!
-//! Each function installs its subject on first use and is cheap afterwards. Compilers and valgrind
+//! Each function installs its subject on first use and is cheap afterwards. Compilers and tools
 //! are packages of the system, which is Debian 12. All else goes to `~/.cache/bellpull`, which any
 //! number of threads, processes and checkouts may use at once.
 
@@ -12,7 +12,7 @@ mod process;
 
 pub use cache::cached;
 pub use compile::{HipSource, Opt};
-pub use process::{Run, wrapped};
+pub use process::{Run, time_limited, wrapped};
 
 use anyhow::Result;
 use debian::Suite;
@@ -29,6 +29,7 @@ pub fn install_all() -> Result<()> {
     Llvm::V19.tool("clang")?;
     Llvm::V22.tool("clang")?;
     valgrind()?;
+    strace()?;
     linux_uapi()?;
     device_libs()?;
     for hip in Hip::ALL {
@@ -64,9 +65,19 @@ impl Llvm {
 
 /// A command that runs valgrind.
 pub fn valgrind() -> Result<Command> {
-    let path = Path::new("/usr/bin/valgrind");
+    system_tool("valgrind")
+}
+
+/// A command that runs strace.
+pub fn strace() -> Result<Command> {
+    system_tool("strace")
+}
+
+/// A program that comes in the package of the same name.
+fn system_tool(name: &str) -> Result<Command> {
+    let path = Path::new("/usr/bin").join(name);
     if !path.exists() {
-        debian::install(["valgrind"])?;
+        debian::install([name])?;
     }
     Ok(Command::new(path))
 }

@@ -42,3 +42,10 @@ pub fn wrapped(mut outer: Command, inner: &Command) -> Command {
     }
     outer
 }
+
+/// `command`, ended with its children after `seconds`. Its exit status is then 124.
+pub fn time_limited(seconds: u32, command: &Command) -> Command {
+    let mut timeout = Command::new("/usr/bin/timeout");
+    timeout.args(["--verbose", "--kill-after=5", &seconds.to_string()]);
+    wrapped(timeout, command)
+}
