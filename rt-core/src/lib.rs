@@ -1,3 +1,7 @@
 //! A GPU runtime for AMD hardware that needs only the kernel driver.
 
 #![no_std]
+
+extern crate alloc;
+
+pub mod code;

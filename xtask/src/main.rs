@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod dist;
+mod kernels;
 mod no_std;
 mod test;
 
@@ -13,6 +14,13 @@ enum Task {
     /// Run the tests that need only Rust, and list those left out
     Test(test::Test),
 
+    /// Rebuild the committed GPU code objects from their sources
+    Kernels {
+        /// Change nothing, and fail if any is out of date
+        #[arg(long)]
+        check: bool,
+    },
+
     /// Install the compilers, headers and peers that `test --all` needs
     Install,
 
@@ -23,6 +31,8 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test(test) => test.run(),
+
+        Task::Kernels { check } => kernels::run(check),
 
         Task::Install => toolchain::install_all(),
 

@@ -1,6 +1,6 @@
 //! `cargo xtask test`.
 
-use crate::{cargo, dist, no_std};
+use crate::{cargo, dist, kernels, no_std};
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
@@ -17,6 +17,7 @@ impl Test {
     pub fn run(self) -> Result<()> {
         if self.all {
             toolchain::install_all()?;
+            kernels::run(true)?;
         }
         no_std::prove()?;
         dist::run()?;

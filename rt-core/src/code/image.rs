@@ -1,0 +1,99 @@
+//! Telling images apart, and finding where they end.
+//!
+//! HIP passes an image as a pointer with no length. Each format's headers give the length, so it
+//! can be found by asking for ever longer prefixes, none of which goes past the end.
+
+use super::{Error, Result, bounded, bundle, compressed, elf};
+use core::{iter, ptr::NonNull, slice};
+
+/// The kinds of image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// An ELF file: a code object, or a host's program or library.
+    Elf,
+    /// A plain offload bundle.
+    Bundle,
+    /// A compressed offload bundle.
+    CompressedBundle,
+}
+
+impl Format {
+    /// The format that `bytes` start like.
+    pub fn of(bytes: &[u8]) -> Result<Self> {
+        Self::detect(Source(&|len| bytes.get(..len)))
+    }
+
+    /// Goes a byte at a time, since what is not an image may be shorter than any magic number.
+    fn detect(source: Source<'_, '_>) -> Result<Self> {
+        let magics = [
+            (Self::Elf, &b"\x7fELF"[..]),
+            (Self::Bundle, bundle::MAGIC),
+            (Self::CompressedBundle, compressed::MAGIC),
+        ];
+        let starts_with =
+            |magic: &[u8]| (1..=magic.len()).all(|len| (source.0)(len) == Some(&magic[..len]));
+        let found = magics.into_iter().find(|(_, magic)| starts_with(magic));
+        found.map(|(format, _)| format).ok_or(Error::Unrecognised)
+    }
+}
+
+/// An image whose length is not known yet.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a, 'f>(pub &'f dyn Fn(usize) -> Option<&'a [u8]>);
+
+impl<'a> Source<'a, '_> {
+    /// The `len` bytes at `offset`.
+    pub fn read(self, offset: u64, len: u64) -> Result<&'a [u8]> {
+        let needed = bounded("the image's size", offset.saturating_add(len))?;
+        let bytes = (self.0)(needed).and_then(|prefix| prefix.get(offset as usize..needed));
+        bytes.ok_or(Error::Truncated { needed })
+    }
+
+    /// The little-endian number of `len` bytes at `offset`.
+    pub fn number(self, offset: u64, len: u64) -> Result<u64> {
+        Ok(self.read(offset, len)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+    }
+}
+
+/// The whole of an image, given a function that returns its first `len` bytes, or `None` if there
+/// are not that many.
+pub fn image_from<'a>(prefix: &dyn Fn(usize) -> Option<&'a [u8]>) -> Result<&'a [u8]> {
+    let source = Source(prefix);
+    let len = match Format::detect(source)? {
+        Format::Elf => elf::length(source)?,
+        Format::Bundle => bundle::length(source)?,
+        Format::CompressedBundle => compressed::length(source)?,
+    };
+    source.read(0, len)
+}
+
+/// The whole of the image at `start`. Only its headers are read, unless it is a compressed bundle
+/// of version 1, which does not record its length.
+///
+/// # Safety
+///
+/// The memory stays valid and unchanged for `'a`. If it starts with an image's magic number, it is
+/// as long as that image's headers say. If not, it reaches the first byte that shows so.
+pub unsafe fn image_at<'a>(start: NonNull<u8>) -> Result<&'a [u8]> {
+    // SAFETY: `image_from` asks only for lengths that the caller has vouched for.
+    image_from(&|len| Some(unsafe { slice::from_raw_parts(start.as_ptr(), len) }))
+}
+
+/// The images in a file: the file itself, or if it is a host's program, library or object file,
+/// the bundles of its `.hip_fatbin` section. An error ends the sequence.
+pub fn images(file: &[u8]) -> Result<impl Iterator<Item = Result<&[u8]>>> {
+    let (mut rest, several) = match Format::of(file)? {
+        Format::Elf if !elf::is_for_gpu(file) => (elf::fat_binary(file)?, true),
+        _ => (file, false),
+    };
+    Ok(iter::from_fn(move || {
+        // The linker pads between the bundles of different translation units.
+        let here = &rest[rest.iter().position(|&byte| byte != 0)?..];
+        let image = image_from(&|len| here.get(..len));
+        rest = match image {
+            Ok(image) if several => &here[image.len()..],
+            _ => &[],
+        };
+        Some(image)
+    }))
+}
