@@ -26,7 +26,10 @@ __global__ void exchange(Exchanged* out) {
   if (threadIdx.x % 3 == 0) result.odd_among_thirds = __ballot(mine & 1);
   result.any = __any(threadIdx.x == 70);
   result.all = __all(threadIdx.x != 130);
+#ifdef __OPTIMIZE__
+  // Unoptimised, clang 19 cannot compile this for gfx11.
   result.count_in_block = __syncthreads_count(mine & 1);
+#endif
 }
 
 __device__ unsigned scan_warp(unsigned value) {
@@ -55,7 +58,9 @@ int main() {
   exchange<<<1, block>>>(out);
   const auto results = out.read();
   int odd_in_block = 0;
+#ifdef __OPTIMIZE__
   for (int i = 0; i < block; i++) odd_in_block += scramble(i) & 1;
+#endif
   for (int i = 0; i < block; i++) {
     const Exchanged& got = results[i];
     const int lane = i % size, first = i - lane;

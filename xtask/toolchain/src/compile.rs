@@ -60,7 +60,8 @@ impl HipSource {
         Self { hip, ..self }
     }
 
-    /// Compiles with this release. The default is the oldest that knows the targets.
+    /// Compiles with this release. The default is the oldest that knows the targets. LLVM 22, which
+    /// gfx950 needs, cannot compile HIP 6's headers.
     pub fn llvm(self, llvm: Llvm) -> Self {
         Self { llvm: Some(llvm), ..self }
     }
