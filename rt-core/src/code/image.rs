@@ -20,18 +20,15 @@ pub enum Format {
 impl Format {
     /// The format that `bytes` start like.
     pub fn of(bytes: &[u8]) -> Result<Self> {
-        Self::detect(Source(&|len| bytes.get(..len)))
+        Self::detect(|magic| bytes.starts_with(magic))
     }
 
-    /// Goes a byte at a time, since what is not an image may be shorter than any magic number.
-    fn detect(source: Source<'_, '_>) -> Result<Self> {
+    fn detect(starts_with: impl Fn(&[u8]) -> bool) -> Result<Self> {
         let magics = [
             (Self::Elf, &b"\x7fELF"[..]),
             (Self::Bundle, bundle::MAGIC),
             (Self::CompressedBundle, compressed::MAGIC),
         ];
-        let starts_with =
-            |magic: &[u8]| (1..=magic.len()).all(|len| (source.0)(len) == Some(&magic[..len]));
         let found = magics.into_iter().find(|(_, magic)| starts_with(magic));
         found.map(|(format, _)| format).ok_or(Error::Unrecognised)
     }
@@ -50,8 +47,11 @@ impl<'a> Source<'a, '_> {
     }
 
     /// The little-endian number of `len` bytes at `offset`.
+    #[inline]
     pub fn number(self, offset: u64, len: u64) -> Result<u64> {
-        Ok(self.read(offset, len)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+        let mut bytes = [0; 8];
+        bytes[..len as usize].copy_from_slice(self.read(offset, len)?);
+        Ok(u64::from_le_bytes(bytes))
     }
 }
 
@@ -59,7 +59,10 @@ impl<'a> Source<'a, '_> {
 /// are not that many.
 pub fn image_from<'a>(prefix: &dyn Fn(usize) -> Option<&'a [u8]>) -> Result<&'a [u8]> {
     let source = Source(prefix);
-    let len = match Format::detect(source)? {
+    // A byte at a time, since what is not an image may be shorter than any magic number.
+    let byte = |at: usize| prefix(at + 1)?.get(at);
+    let starts_with = |magic: &[u8]| (0..magic.len()).all(|at| byte(at) == Some(&magic[at]));
+    let len = match Format::detect(starts_with)? {
         Format::Elf => elf::length(source)?,
         Format::Bundle => bundle::length(source)?,
         Format::CompressedBundle => compressed::length(source)?,

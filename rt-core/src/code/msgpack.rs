@@ -35,7 +35,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Nearly all of the metadata is short strings and small numbers.
-    #[inline]
+    #[inline(always)]
     fn token(&mut self) -> Option<Token<'a>> {
         match Marker::from_u8(*self.0.split_off_first()?) {
             Marker::FixStr(len) => self.take(len.into()).map(Token::Str),
@@ -44,6 +44,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(never)]
     fn rare_token(&mut self, marker: Marker) -> Option<Token<'a>> {
         use Marker::*;
         // Markers of one kind are consecutive, and each has twice the width of the one before.

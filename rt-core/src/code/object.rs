@@ -8,7 +8,7 @@ use super::{
     metadata::{Checked, Metadata},
     try_push,
 };
-use alloc::vec::Vec;
+use alloc::{collections::BinaryHeap, vec::Vec};
 use amdgpu_pm4::{GpuAddress, descriptor::KernelDescriptor};
 use object::{
     LittleEndian as LE,
@@ -66,7 +66,7 @@ impl CodeObject {
         let layout = Layout::read(&file, &symbols)?;
         let Exports { descriptors, variables } = read_exports(&file, &symbols, &layout)?;
         let mut metadata = read_metadata(&file, &layout, &descriptors)?;
-        metadata.kernels.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+        metadata.kernels = sorted_by_name(metadata.kernels, |kernel| kernel.name().as_bytes())?;
         if let Some([twin, _]) = metadata.kernels.array_windows().find(|[a, b]| a.name == b.name) {
             let name = excerpt(twin.name().as_bytes());
             return Err(Error::BadKernel { name, problem: "it is described twice" });
@@ -133,6 +133,27 @@ impl CodeObject {
     }
 }
 
+/// Sorts through a heap, because `sort_unstable` adds some 6 KB of code for each type.
+fn sorted_by_name<T>(mut items: Vec<T>, name: fn(&T) -> &[u8]) -> Result<Vec<T>> {
+    let (mut names, mut places) = (Vec::new(), Vec::new());
+    names.try_reserve_exact(items.len())?;
+    places.try_reserve_exact(items.len())?;
+    names.extend(items.iter().map(name).zip(0u64..));
+    places.resize(items.len(), 0);
+    for (place, (_, index)) in BinaryHeap::from(names).into_sorted_vec().into_iter().enumerate() {
+        places[index as usize] = place;
+    }
+    for index in 0..items.len() {
+        while let place = places[index]
+            && place != index
+        {
+            items.swap(index, place);
+            places.swap(index, place);
+        }
+    }
+    Ok(items)
+}
+
 fn read_exports<'a>(
     file: &File<'a>,
     symbols: &SymbolTable<'a, Header>,
@@ -155,9 +176,10 @@ fn read_exports<'a>(
             return Err(Error::Malformed("a variable lies outside its segments"));
         }
     }
-    descriptors.sort_unstable_by_key(|&(name, _)| name);
-    variables.sort_unstable_by(|a, b| a.name().cmp(b.name()));
-    Ok(Exports { descriptors, variables })
+    Ok(Exports {
+        descriptors: BinaryHeap::from(descriptors).into_sorted_vec(),
+        variables: sorted_by_name(variables, |variable| variable.name().as_bytes())?,
+    })
 }
 
 fn read_metadata(file: &File<'_>, layout: &Layout, symbols: &[(&[u8], u64)]) -> Result<Metadata> {
