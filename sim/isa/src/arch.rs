@@ -43,6 +43,34 @@ impl Arch {
             Self::Gfx1201 => "gfx1201",
         }
     }
+
+    /// Whether waves may have 32 lanes.
+    pub const fn has_wave32(self) -> bool {
+        !matches!(self.generation(), Generation::Gfx9)
+    }
+
+    /// Whether hardware, not the kernel's prologue, works out where a wave's scratch is.
+    pub const fn has_architected_scratch(self) -> bool {
+        !matches!(self, Self::Gfx90a | Self::Gfx1030)
+    }
+
+    pub(crate) const fn generation(self) -> Generation {
+        match self {
+            Self::Gfx90a | Self::Gfx942 | Self::Gfx950 => Generation::Gfx9,
+            Self::Gfx1030 => Generation::Gfx10,
+            Self::Gfx1100 | Self::Gfx1151 => Generation::Gfx11,
+            Self::Gfx1201 => Generation::Gfx12,
+        }
+    }
+}
+
+/// Instruction sets that lay out their instructions alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Generation {
+    Gfx9,
+    Gfx10,
+    Gfx11,
+    Gfx12,
 }
 
 /// The number of lanes in a wave.
@@ -61,5 +89,10 @@ impl WaveSize {
             Self::Wave32 => 32,
             Self::Wave64 => 64,
         }
+    }
+
+    /// Dwords in a lane mask.
+    pub(crate) const fn halves(self) -> usize {
+        self.lanes() / 32
     }
 }

@@ -1,15 +1,102 @@
 //! Decoded instructions, kept by address.
 
+use rustc_hash::FxHashMap;
+
+use crate::execute::Step;
+use crate::{AccessKind, Arch, DecodeError, ErrorKind, Fault, Instruction, Memory};
+
+/// The unit in which hardware fetches instructions.
+const LINE: u64 = 64;
+
+/// Bounds how far a run can overshoot its budget.
+const MAX_BLOCK_INSTRUCTIONS: u64 = 256;
+
 /// The instruction cache of one address space on one GPU. Like hardware's, it goes stale when
 /// code is overwritten.
 #[derive(Default)]
 pub struct CodeCache {
-    pages: std::collections::HashMap<u64, Vec<u32>>,
+    blocks: FxHashMap<u64, Block>,
+}
+
+/// Instructions that run one after another. Only the last may jump or stop the wave.
+#[derive(Default)]
+pub struct Block {
+    /// Each with its address. Instructions that do nothing here are left out.
+    pub steps: Vec<(u64, Step)>,
+    pub instructions: u64,
+    pub end: u64,
+    pub register_ends: [u16; 2],
 }
 
 impl CodeCache {
     /// Forgets all code. Workgroups in flight fetch theirs again.
     pub fn invalidate(&mut self) {
-        self.pages.clear();
+        self.blocks.clear();
+    }
+
+    #[inline(always)]
+    pub(crate) fn block(
+        &mut self,
+        arch: Arch,
+        start: u64,
+        memory: &mut dyn Memory,
+    ) -> Result<&Block, ErrorKind> {
+        use std::collections::hash_map::Entry;
+        Ok(match self.blocks.entry(start) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Block::decode(arch, start, memory)?),
+        })
+    }
+}
+
+impl Block {
+    #[cold]
+    fn decode(arch: Arch, start: u64, memory: &mut dyn Memory) -> Result<Self, ErrorKind> {
+        let mut block = Self { end: start, ..Self::default() };
+        let mut fetched = Vec::new();
+        while block.instructions < MAX_BLOCK_INSTRUCTIONS {
+            let decoded = next_instruction(arch, block.end, &mut fetched, memory)
+                .and_then(|instruction| Ok((Step::new(&instruction)?, instruction)));
+            let (step, instruction) = match decoded {
+                Ok(decoded) => decoded,
+                // A bad instruction fails only a wave that reaches it, at the start of a block.
+                Err(error) if block.instructions == 0 => return Err(error),
+                Err(_) => break,
+            };
+            let last = step.as_ref().is_some_and(Step::ends_block);
+            block.steps.extend(step.map(|step| (block.end, step)));
+            block.instructions += 1;
+            block.end = block.end.wrapping_add(instruction.size() as u64);
+            block.register_ends =
+                [0, 1].map(|file| block.register_ends[file].max(instruction.register_ends[file]));
+            if last {
+                break;
+            }
+        }
+        Ok(block)
+    }
+}
+
+/// Decodes at `address`. `fetched` holds what has already been fetched from there on.
+fn next_instruction(
+    arch: Arch,
+    address: u64,
+    fetched: &mut Vec<u8>,
+    memory: &mut dyn Memory,
+) -> Result<Instruction, ErrorKind> {
+    loop {
+        match Instruction::decode(arch, fetched) {
+            Err(DecodeError::Truncated) => {}
+            result => {
+                let instruction = result?;
+                fetched.drain(..instruction.size());
+                return Ok(instruction);
+            }
+        }
+        let have = fetched.len();
+        let address = address.wrapping_add(have as u64);
+        fetched.resize(have + (LINE - address % LINE) as usize, 0);
+        let fault = |cause| ErrorKind::Fault(Fault { address, kind: AccessKind::Fetch, cause });
+        memory.fetch(address, &mut fetched[have..]).map_err(fault)?;
     }
 }

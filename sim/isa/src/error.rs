@@ -1,6 +1,25 @@
 //! The ways in which a dispatch ends badly.
 
-use crate::Fault;
+use crate::{Arch, Fault};
+
+/// Bytes that give no [`Instruction`](crate::Instruction).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    /// The bytes end too soon.
+    #[error("the instruction is cut short")]
+    Truncated,
+    /// The architecture has no such instruction.
+    #[error("{word:#010x} starts no {} instruction", arch.name())]
+    Invalid {
+        /// The architecture.
+        arch: Arch,
+        /// The first dword.
+        word: u32,
+    },
+    /// The architecture has this instruction, or feature, but the simulator does not.
+    #[error("the simulator does not implement {0}")]
+    Unimplemented(&'static str),
+}
 
 /// Registers that no hardware could launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -59,7 +78,16 @@ pub enum ErrorKind {
     /// An instruction that hardware refuses too.
     #[error("illegal instruction: {0}")]
     IllegalInstruction(String),
-    /// An instruction that the simulator lacks, as text or as its words.
+    /// An instruction that the simulator lacks.
     #[error("the simulator does not implement {0}")]
     UnknownInstruction(String),
+}
+
+impl From<DecodeError> for ErrorKind {
+    fn from(error: DecodeError) -> Self {
+        match error {
+            DecodeError::Unimplemented(what) => Self::UnknownInstruction(what.into()),
+            _ => Self::IllegalInstruction(error.to_string()),
+        }
+    }
 }

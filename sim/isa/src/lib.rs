@@ -5,15 +5,26 @@
 
 mod arch;
 mod code_cache;
+mod decode;
 mod dispatch;
 mod error;
+mod execute;
+mod float;
+mod instruction;
+mod lanes;
+mod launch;
 mod memory;
+mod operand;
+mod print;
+mod semantics;
+mod wave;
 mod workgroup;
 
 pub use arch::{Arch, WaveSize};
 pub use code_cache::CodeCache;
 pub use dispatch::{Apertures, Dispatch, Scratch, TrapHandler};
-pub use error::{DispatchError, Error, ErrorKind};
+pub use error::{DecodeError, DispatchError, Error, ErrorKind};
+pub use instruction::Instruction;
 pub use memory::{
     Access, AccessKind, AtomicWidth, CacheOp, Fault, FaultCause, Memory, Path, Scope, Window,
 };

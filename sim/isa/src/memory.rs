@@ -64,9 +64,18 @@ impl Window {
 
     /// Where `address..address + len` is, if the window holds all of it and allows the access.
     pub fn locate(&self, address: u64, len: u64, write: bool) -> Option<*mut u8> {
-        let offset = address.wrapping_sub(self.start);
-        (offset < self.len && len <= self.len - offset && (self.writable || !write))
-            .then(|| self.host.as_ptr().wrapping_add(offset as usize))
+        self.allows(address, len, write).then(|| self.pointer(address))
+    }
+
+    #[inline(always)]
+    pub(crate) fn allows(&self, address: u64, len: u64, write: bool) -> bool {
+        let starts = (self.len + 1).saturating_sub(len);
+        (address.wrapping_sub(self.start) < starts) & (self.writable | !write)
+    }
+
+    #[inline(always)]
+    pub(crate) fn pointer(&self, address: u64) -> *mut u8 {
+        self.host.as_ptr().wrapping_add(address.wrapping_sub(self.start) as usize)
     }
 }
 

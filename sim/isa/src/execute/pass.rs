@@ -1,0 +1,234 @@
+//! Reduces every form of vector ALU instruction to one or two passes of a lane operation.
+//!
+//! SDWA, `op_sel`, true 16-bit registers, packed and mixed-precision math differ only in which bits
+//! of each register they take and give, and that is worked out here, once.
+
+use super::Result;
+use crate::ErrorKind;
+use crate::arch::Generation;
+use crate::decode::Encoding;
+use crate::instruction::{Dpp, Extension, Modifiers, Rest, Vector, has};
+use crate::operand::{Operand, Type};
+use crate::semantics::{Behaviour, Kernel, LaneOp, Packing, SourceLayout};
+
+#[derive(Clone)]
+pub struct Pass {
+    pub op: &'static LaneOp,
+    pub kernel: &'static Kernel,
+    pub sources: [Source; 4],
+    pub dst: Destination,
+    pub mask_dst: Operand,
+    pub dpp: Option<Dpp>,
+    /// `omod`'s factor, and whether to clamp to [0, 1], if a float result needs either.
+    pub scaling: Option<(f32, bool)>,
+    pub writes_exec: bool,
+    pub uniform: bool,
+    /// Whether M0 indexes the first source, and the destination.
+    pub relative: Option<(bool, bool)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub operand: Operand,
+    pub of: Type,
+    pub select: Select,
+    /// Sign bits to clear, then to flip, in the top dword.
+    pub clear: u32,
+    pub flip: u32,
+    /// The operation takes the register as it stands.
+    pub unmodified: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Select {
+    Whole,
+    Field {
+        field: Field,
+        signed: bool,
+    },
+    /// The half at this shift, converted to a single.
+    Widen(u8),
+    /// The halves at these shifts.
+    Halves([u8; 2]),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Field {
+    pub shift: u8,
+    pub bits: u8,
+}
+
+#[derive(Clone, Copy)]
+pub struct Destination {
+    pub operand: Operand,
+    pub wide: bool,
+    pub field: Field,
+    pub rest: Rest,
+}
+
+impl Field {
+    pub const WHOLE: Self = Self { shift: 0, bits: 32 };
+
+    pub fn half(high: bool) -> Self {
+        Self { shift: 16 * u8::from(high), bits: 16 }
+    }
+
+    fn of_selector(selector: u8) -> Self {
+        match selector {
+            0..4 => Self { shift: 8 * selector, bits: 8 },
+            4 | 5 => Self::half(selector == 5),
+            _ => Self::WHOLE,
+        }
+    }
+
+    #[inline(always)]
+    pub fn mask(self) -> u32 {
+        u32::MAX >> (32 - self.bits) << self.shift
+    }
+}
+
+impl Pass {
+    /// The only pass of `vector`, or if it is packed, the low or the `high` one.
+    pub fn new(vector: &Vector, high: bool) -> Result<Self> {
+        let Behaviour::Lanes(op) = &vector.op.behaviour else {
+            return Err(ErrorKind::IllegalInstruction(vector.opcode.stem().into()));
+        };
+        let Modifiers { clamp, omod, .. } = vector.modifiers;
+        let gives_float = op.result.and_then(Type::float_format).is_some();
+        let kernel = match &op.saturating {
+            Some(saturating) if clamp => saturating,
+            // On a comparison or a conversion from float, the bit only asks for exceptions.
+            None if clamp
+                && !gives_float
+                && !op.sources.iter().any(|of| of.float_format().is_some()) =>
+            {
+                let name = vector.opcode.stem();
+                return Err(ErrorKind::UnknownInstruction(format!("{name} with clamp")));
+            }
+            _ => &op.kernel,
+        };
+        let factor = [1.0, 2.0, 4.0, 0.5][usize::from(omod)];
+        Ok(Self {
+            op,
+            kernel,
+            sources: std::array::from_fn(|i| Source::new(vector, i, high)),
+            dst: Destination::new(vector, high),
+            mask_dst: vector.mask_dst,
+            dpp: match vector.extension {
+                Some(Extension::Dpp(dpp)) => Some(dpp),
+                _ => None,
+            },
+            scaling: (gives_float && (clamp || omod != 0)).then_some((factor, clamp)),
+            writes_exec: vector.op.writes_exec,
+            uniform: vector.op.uniform,
+            relative: match vector.op.layout {
+                SourceLayout::Relative { source, dst } => Some((source, dst)),
+                _ => None,
+            },
+        })
+    }
+}
+
+impl Source {
+    fn new(vector: &Vector, i: usize, high: bool) -> Self {
+        let (op, modifiers) = (vector.op, vector.modifiers);
+        let of = op.sources().get(i).copied().unwrap_or(Type::B32);
+        let mut operand = vector.sources[i];
+        let accumulates = op.layout == SourceLayout::Accumulate && i == 2;
+        let op_sel = has(modifiers.op_sel, if accumulates { Modifiers::DST } else { i });
+        let op_sel_hi = has(modifiers.op_sel_hi, i);
+        let (neg, abs) = (has(modifiers.neg, i), has(modifiers.abs, i));
+        let sign = if of.is_16_bit() { 1 << 15 } else { 1 << 31 };
+        let bit = |set: bool, bits: u32| if set { bits } else { 0 };
+        let half = |high| match high {
+            true => Select::Field { field: Field::half(true), signed: false },
+            false => Select::Whole,
+        };
+        let (mut clear, mut flip) = (bit(abs, sign), bit(neg, sign));
+        let upper = if high { op_sel_hi } else { op_sel };
+        let select = match (op.packing, vector.extension) {
+            (Packing::Halves, _) => half(upper),
+            (Packing::Dwords, _) => {
+                operand = operand.offset(upper.into());
+                Select::Whole
+            }
+            (Packing::Move, _) => {
+                let from = usize::from(high);
+                operand = vector.sources[from].offset(has(modifiers.op_sel, from).into());
+                Select::Whole
+            }
+            (Packing::Mixed { .. }, _) if op_sel_hi => Select::Widen(Field::half(op_sel).shift),
+            (_, Some(Extension::Sdwa(sdwa))) if i < 2 && sdwa.selectors[i] != 6 => {
+                let field = Field::of_selector(sdwa.selectors[i]);
+                Select::Field { field, signed: has(sdwa.sign_extend, i) }
+            }
+            _ if of.is_pair() && vector.opcode.encoding == Encoding::Vop3p => {
+                Select::Halves([op_sel, op_sel_hi].map(|high| Field::half(high).shift))
+            }
+            _ => half(of.is_16_bit() && op_sel || op.layout == SourceLayout::HighHalf),
+        };
+        if op.is_packed() {
+            (clear, flip) = (0, bit(if high { abs } else { neg }, sign));
+        } else if of.is_pair() && vector.opcode.encoding == Encoding::Vop3p {
+            (clear, flip) = (0, bit(neg, 1 << 15) | bit(abs, 1 << 31));
+        } else if of.is_pair() {
+            (clear, flip) = (bit(abs, 0x8000_8000), bit(neg, 0x8000_8000));
+        }
+        if op.sources().contains(&Type::Modifiers) && of.float_format().is_none()
+            || of == Type::Mask
+        {
+            (clear, flip) = (0, 0);
+        }
+        match (of, operand, select) {
+            (Type::Modifiers, ..) => operand = Operand::Constant(modifiers.to_word().into()),
+            // An inline float that is to be widened is a half to start with.
+            (_, Operand::Constant(bits), Select::Widen(_)) => {
+                let inline = crate::operand::INLINE_FLOATS.into_iter();
+                let value = inline.into_iter().find(|&value| Type::F32.inline_float(value) == bits);
+                operand =
+                    Operand::Constant(value.map_or(bits, |value| Type::F16.inline_float(value)));
+            }
+            _ => {}
+        }
+        let select = if select == Select::Halves([0, 16]) { Select::Whole } else { select };
+        let unmodified = select == Select::Whole && clear | flip == 0;
+        Self { operand, of, select, clear, flip, unmodified }
+    }
+}
+
+impl Destination {
+    fn new(vector: &Vector, high: bool) -> Self {
+        let result = vector.op.result().unwrap_or(Type::B32);
+        let whole = Self {
+            operand: vector.dst,
+            wide: result.is_64_bit(),
+            field: Field::WHOLE,
+            rest: Rest::Zero,
+        };
+        let half = |high| Self { field: Field::half(high), rest: Rest::Preserve, ..whole };
+        match (vector.op.packing, vector.extension) {
+            (Packing::Halves, _) => half(high),
+            (Packing::Dwords | Packing::Move, _) => {
+                Self { operand: vector.dst.offset(high.into()), ..whole }
+            }
+            (Packing::Mixed { high_result }, _) if result.is_16_bit() => half(high_result),
+            (_, Some(Extension::Sdwa(sdwa))) => {
+                Self { field: Field::of_selector(sdwa.dst_selector), rest: sdwa.dst_rest, ..whole }
+            }
+            _ if result.is_16_bit() && !zeroes_high_half(vector) => {
+                half(has(vector.modifiers.op_sel, Modifiers::DST))
+            }
+            _ => whole,
+        }
+    }
+}
+
+/// gfx9's older 16-bit instructions do, as LLVM's `zeroesHigh16BitsOfDest` records. They are those
+/// with a 32-bit encoding, the multiply-adds aside, and those called legacy.
+fn zeroes_high_half(vector: &Vector) -> bool {
+    let opcode = vector.opcode;
+    let has_short_form =
+        opcode.stem() != opcode.mnemonic && vector.op.layout == SourceLayout::Plain;
+    opcode.arch.generation() == Generation::Gfx9
+        && (has_short_form || opcode.mnemonic.contains("legacy"))
+}

@@ -1,0 +1,97 @@
+//! Arrays of lanes, and the means to run loops over them on the host's vector unit.
+
+use std::ops::{Deref, DerefMut};
+
+/// Lanes in a [`Row`]. A wave64 is run as two halves.
+pub const LANES: usize = 32;
+
+/// One 32-bit register of 32 lanes.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+pub struct Row(pub [u32; LANES]);
+
+impl Row {
+    #[inline(always)]
+    pub fn splat(value: u32) -> Self {
+        Self([value; LANES])
+    }
+
+    /// Replaces each lane with `update(lane, old)`.
+    #[inline(always)]
+    pub fn update(&mut self, update: impl Fn(usize, u32) -> u32) {
+        for lane in 0..LANES {
+            self[lane] = update(lane, self[lane]);
+        }
+    }
+
+    /// Takes the `bits` of `from` in the `active` lanes.
+    #[inline(always)]
+    pub fn merge(&mut self, from: &Self, active: u32, bits: u32) {
+        if active & bits == u32::MAX {
+            *self = *from;
+        } else {
+            self.update(|lane, old| {
+                let taken = bits & (active >> lane & 1).wrapping_neg();
+                old & !taken | from[lane] & taken
+            });
+        }
+    }
+}
+
+impl Deref for Row {
+    type Target = [u32; LANES];
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Row {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+/// The lanes for which `test` holds.
+#[inline(always)]
+pub fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
+    let mut mask = 0;
+    for lane in 0..LANES {
+        mask |= u32::from(test(lane)) << lane;
+    }
+    mask
+}
+
+/// The lanes in `mask`, lowest first.
+#[inline(always)]
+pub fn lanes_in(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % LANES)?;
+        mask &= mask - 1;
+        Some(lane)
+    })
+}
+
+/// Runs `work` compiled for AVX2 and FMA, if the host has them. Only what is inlined into `work`
+/// gains, hence the `inline(always)` on the way to each lane loop.
+#[inline(always)]
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,fma")]
+        fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            // SAFETY: the host has both features.
+            return unsafe { with_avx2(work) };
+        }
+    }
+    #[inline(never)]
+    fn portable<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+    portable(work)
+}

@@ -1,0 +1,52 @@
+//! What each mnemonic does, written once for every architecture.
+//!
+//! The decoder's table turns an opcode into LLVM's mnemonic, and the functions here turn a mnemonic
+//! into an operation. Where generations spell one operation differently, a pattern lists both.
+
+mod compare;
+mod convert;
+mod dot;
+mod float;
+mod integer;
+mod kernel;
+mod matrix;
+mod memory;
+mod scalar;
+mod vector;
+
+pub use kernel::{Inputs, Kernel, LaneOp, Outputs};
+pub use matrix::{Element, Matrix, MatrixFamily};
+pub use memory::{CacheAction, Half, LdsOp, SmemOp, Transfer};
+pub use scalar::{Condition, Control, ScalarAction, ScalarInputs, ScalarOp, SccEffect};
+pub use vector::{Behaviour, CrossLane, Packing, SourceLayout, VectorOp};
+
+use crate::Arch;
+use crate::decode::Encoding;
+
+pub enum Operation {
+    Scalar(ScalarOp),
+    Smem(SmemOp),
+    Vector(VectorOp),
+    Lds(LdsOp),
+    Transfer(Transfer),
+    Cache(CacheAction),
+}
+
+impl Operation {
+    /// `None` if the simulator lacks the instruction.
+    pub fn named(arch: Arch, encoding: Encoding, mnemonic: &str) -> Option<Self> {
+        use Encoding::*;
+        if let Some(action) = memory::cache_action(mnemonic) {
+            return Some(Self::Cache(action));
+        }
+        let (_, name) = mnemonic.split_once('_')?;
+        match encoding {
+            Sop1 | Sop2 | Sopc | Sopk | Sopp => (scalar::named(name).map(Self::Scalar))
+                .or_else(|| vector::scalar_float(arch, name).map(Self::Vector)),
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd => vector::named(arch, name).map(Self::Vector),
+            Smem => memory::smem(name).map(Self::Smem),
+            Ds => memory::lds(name).map(Self::Lds),
+            Flat | Scratch | Global | Buffer => memory::transfer(name).map(Self::Transfer),
+        }
+    }
+}
