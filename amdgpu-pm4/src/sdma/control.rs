@@ -43,6 +43,8 @@ pub struct Fence {
     pub value: u32,
     /// The store's memory type, from gfx10 on.
     pub mtype: u8,
+    /// Whether the address is said to be host memory.
+    pub system: bool,
 }
 
 impl Fence {
@@ -52,23 +54,25 @@ impl Fence {
     pub const MTYPE_UNCACHED: u8 = 3;
 
     const MTYPE: Field = Field::new("the fence's memory type", 16, 3);
+    const SYS: Field = Field::new("sys", 20, 1);
 
-    /// A store that the host will see.
+    /// A store to host memory. For gfx12 this follows ROCr's later `SDMA_PKT_FENCE_GFX12`.
     pub const fn new(family: Family, address: GpuAddress, value: u32) -> Self {
         let mtype = if matches!(family, Family::Gfx9) { 0 } else { Self::MTYPE_UNCACHED };
-        Self { address, value, mtype }
+        Self { address, value, mtype, system: matches!(family, Family::Gfx12) }
     }
 
     /// The packet's dwords.
     #[inline]
     pub fn encode(self) -> Result<[u32; Self::DWORDS], EncodeError> {
         let [low, high] = aligned("the fence's address", self.address, 4)?;
-        Ok([opcode::FENCE | Self::MTYPE.put(self.mtype)?, low, high, self.value])
+        let header = opcode::FENCE | Self::MTYPE.put(self.mtype)? | Self::SYS.put(self.system)?;
+        Ok([header, low, high, self.value])
     }
 
     pub(super) fn decode([header, low, high, value]: [u32; Self::DWORDS]) -> Self {
-        let mtype = Self::MTYPE.get(header) as u8;
-        Self { address: GpuAddress::from_words(low, high), value, mtype }
+        let (mtype, system) = (Self::MTYPE.get(header) as u8, Self::SYS.is_set(header));
+        Self { address: GpuAddress::from_words(low, high), value, mtype, system }
     }
 }
 

@@ -48,6 +48,7 @@ fn rocr_submits_a_copy() {
     check(Gfx11, Packet::Timestamp(Timestamp { address: A }), &[0x20d, A0, A1]);
     check(Gfx11, Packet::Atomic(Atomic::decrement(A)), &[0x5e00_000a, A0, A1, !0, !0, 0, 0, 0]);
     check(Gfx11, Packet::Fence(Fence::new(Gfx11, B, 7)), &[0x3_0005, B0, B1, 7]);
+    check(Gfx12, Packet::Fence(Fence::new(Gfx12, B, 7)), &[0x13_0005, B0, B1, 7]);
     check(Gfx9, Packet::Fence(Fence::new(Gfx9, B, 7)), &[5, B0, B1, 7]);
     check(Gfx11, Packet::Trap(Trap { event_id: 7 }), &[6, 7]);
 }
