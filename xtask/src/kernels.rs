@@ -20,6 +20,11 @@ const PRODUCTS: &[(&str, Recipe)] = &[
     ("rt-core/kernels/builtin.hipfb", |out| {
         bundle("rt-core/kernels/builtin.hip", &TARGETS, &["-Xoffload-linker", "-s"])?.write(out)
     }),
+    ("rt-core/kernels/trap-gfx90a.bin", |out| trap_handler("gfx90a", out)),
+    ("rt-core/kernels/trap-gfx9-4.bin", |out| trap_handler("gfx942", out)),
+    ("rt-core/kernels/trap-gfx10-3.bin", |out| trap_handler("gfx1030", out)),
+    ("rt-core/kernels/trap-gfx11.bin", |out| trap_handler("gfx1100", out)),
+    ("rt-core/kernels/trap-gfx12.bin", |out| trap_handler("gfx1200", out)),
     ("examples/kernels/saxpy.hipfb", |out| {
         bundle("examples/kernels/saxpy.hip", &TARGETS, &[])?.write(out)
     }),
@@ -80,6 +85,15 @@ fn code_object(source: &str, target: &str, flags: &[&str], out: &Path) -> Result
 /// Removes the linker's version, which would make every update of it change the bytes.
 fn forget_linker(elf: &Path) -> Result<()> {
     Llvm::V22.tool("llvm-objcopy")?.arg("--remove-section=.comment").arg(elf).run()
+}
+
+/// Bare instructions, which run at any address and on the whole of `gpu`'s generation.
+fn trap_handler(gpu: &str, out: &Path) -> Result<()> {
+    let mut clang = Llvm::V22.tool("clang")?;
+    clang.args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-x", "assembler-with-cpp", "-c"]);
+    clang.arg(workspace().join("rt-core/kernels/trap.s")).arg(format!("-mcpu={gpu}"));
+    clang.arg("-o").arg(out).run()?;
+    Llvm::V22.tool("llvm-objcopy")?.args(["-O", "binary", "--only-section=.text"]).arg(out).run()
 }
 
 /// Code objects that are ready to be bundled.
