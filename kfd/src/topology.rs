@@ -1,0 +1,222 @@
+//! The GPUs that amdkfd lists in sysfs (linux: kfd_topology.c).
+
+use crate::{Errno, Host, PAGE_SIZE, uapi};
+use alloc::{format, string::String, vec::Vec};
+
+const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+
+/// One GPU, or one partition of a GPU. Fields have the names of the node's properties.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Node {
+    /// Its place among all nodes, CPUs included.
+    pub index: u32,
+    /// How ioctls name it.
+    pub gpu_id: u32,
+    /// In decimal: 90010 is gfx90a.
+    pub gfx_target_version: u32,
+    /// Over all XCCs.
+    pub simd_count: u32,
+    pub simd_per_cu: u32,
+    pub max_waves_per_simd: u32,
+    pub wave_front_size: u32,
+    pub lds_size_in_kb: u32,
+    /// Over all XCCs.
+    pub array_count: u32,
+    pub simd_arrays_per_engine: u32,
+    pub max_slots_scratch_cu: u32,
+    pub num_xcc: u32,
+    pub num_gws: u32,
+    pub num_sdma_engines: u32,
+    /// Zero if the driver does not say.
+    pub cwsr_size: u32,
+    /// Zero if the driver does not say.
+    pub ctl_stack_size: u32,
+    pub capability: u32,
+    /// In MHz.
+    pub max_engine_clk_fcompute: u32,
+    pub device_id: u32,
+    pub domain: u32,
+    /// The PCI bus, device and function.
+    pub location_id: u32,
+    pub drm_render_minor: u32,
+    pub unique_id: u64,
+    pub hive_id: u64,
+    pub mem_banks_count: u32,
+    pub caches_count: u32,
+    pub io_links_count: u32,
+}
+
+/// A GPU's own memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LocalMemory {
+    /// Its size.
+    pub bytes: u64,
+    /// Whether the CPU can map all of it.
+    pub large_bar: bool,
+    /// The width of its bus.
+    pub width_bits: u32,
+    /// Its clock's top speed.
+    pub clock_mhz: u32,
+}
+
+/// How a GPU reaches host memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HostLink {
+    /// Whether the link is xGMI rather than PCIe.
+    pub xgmi: bool,
+    /// Whether the GPU's atomics work on host memory (M11).
+    pub atomics: bool,
+}
+
+/// A file of the topology that could not be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path}: {errno}")]
+pub struct Unreadable {
+    /// The file.
+    pub path: String,
+    /// The reason. `EINVAL` means that it lacks something that every GPU has.
+    pub errno: Errno,
+}
+
+/// A file of lines that each hold a name and a decimal number.
+struct Properties(String);
+
+impl Properties {
+    fn read(host: &dyn Host, node: u32, file: &str) -> Result<Self, Unreadable> {
+        let path = format!("{NODES}/{node}/{file}");
+        let mut contents = [0; PAGE_SIZE];
+        match host.read_file(&path, &mut contents) {
+            Ok(len) => Ok(Self(String::from_utf8_lossy(&contents[..len]).into())),
+            Err(errno) => Err(Unreadable { path, errno }),
+        }
+    }
+
+    /// Zero stands for a property that this driver lacks.
+    fn get<T: core::str::FromStr + Default>(&self, name: &str) -> T {
+        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        value.and_then(|value| value.trim().parse().ok()).unwrap_or_default()
+    }
+}
+
+/// Lists the GPUs. In a container some cannot be read (K4); each of those gives its reason.
+pub fn gpus(host: &dyn Host) -> Vec<Result<Node, Unreadable>> {
+    let mut gpus = Vec::new();
+    // Nodes are numbered from zero without gaps.
+    for index in 0.. {
+        match Properties::read(host, index, "gpu_id") {
+            Ok(id) => match id.0.trim().parse() {
+                Ok(0) | Err(_) => {}
+                Ok(gpu_id) => gpus.push(Node::read(host, index, gpu_id)),
+            },
+            Err(denied) if denied.errno == Errno::EPERM => gpus.push(Err(denied)),
+            Err(end) if end.errno == Errno::ENOENT && index > 0 => break,
+            Err(broken) => {
+                gpus.push(Err(broken));
+                break;
+            }
+        }
+    }
+    gpus
+}
+
+impl Node {
+    fn read(host: &dyn Host, index: u32, gpu_id: u32) -> Result<Self, Unreadable> {
+        let properties = Properties::read(host, index, "properties")?;
+        macro_rules! node {
+            ($($field:ident)*) => {
+                Self { index, gpu_id, $($field: properties.get(stringify!($field)),)* }
+            };
+        }
+        let mut node = node! {
+            gfx_target_version simd_count simd_per_cu max_waves_per_simd wave_front_size
+            lds_size_in_kb array_count simd_arrays_per_engine max_slots_scratch_cu num_xcc num_gws
+            num_sdma_engines cwsr_size ctl_stack_size capability max_engine_clk_fcompute device_id
+            domain location_id drm_render_minor unique_id hive_id mem_banks_count caches_count
+            io_links_count
+        };
+        node.num_xcc = node.num_xcc.max(1);
+
+        let per_xcc = |count: u32, unit| count.checked_div(unit).unwrap_or(0) / node.num_xcc;
+        let essentials = [
+            per_xcc(node.simd_count, node.simd_per_cu),
+            per_xcc(node.array_count, node.simd_arrays_per_engine),
+            node.max_waves_per_simd,
+            node.max_slots_scratch_cu,
+            node.wave_front_size,
+        ];
+        if essentials.contains(&0) {
+            return Err(Unreadable {
+                path: format!("{NODES}/{index}/properties"),
+                errno: Errno::EINVAL,
+            });
+        }
+        Ok(node)
+    }
+
+    /// The compute units of all XCCs.
+    pub fn compute_units(&self) -> u32 {
+        self.simd_count / self.simd_per_cu
+    }
+
+    /// The shader engines of all XCCs.
+    pub fn shader_engines(&self) -> u32 {
+        self.array_count / self.simd_arrays_per_engine
+    }
+
+    /// The path of its DRM render node.
+    pub fn render_node(&self) -> String {
+        format!("/dev/dri/renderD{}", self.drm_render_minor)
+    }
+
+    /// Reads the description of its memory.
+    pub fn local_memory(&self, host: &dyn Host) -> Result<LocalMemory, Unreadable> {
+        let mut memory = LocalMemory::default();
+        for bank in self.entries(host, "mem_banks", self.mem_banks_count) {
+            let bank = bank?;
+            match bank.get("heap_type") {
+                uapi::HSA_MEM_HEAP_TYPE_FB_PUBLIC => memory.large_bar = true,
+                uapi::HSA_MEM_HEAP_TYPE_FB_PRIVATE => {}
+                _ => continue,
+            }
+            memory.bytes = memory.bytes.saturating_add(bank.get("size_in_bytes"));
+            memory.width_bits = bank.get("width");
+            memory.clock_mhz = bank.get("mem_clk_max");
+        }
+        Ok(memory)
+    }
+
+    /// Reads the description of its link to the nearest CPU.
+    pub fn host_link(&self, host: &dyn Host) -> HostLink {
+        let is_cpu =
+            |node| Properties::read(host, node, "gpu_id").is_ok_and(|id| id.0.trim() == "0");
+        // Links to GPUs outside the container cannot be read.
+        let mut links = self.entries(host, "io_links", self.io_links_count).flatten();
+        links.find(|link| is_cpu(link.get("node_to"))).map_or_else(HostLink::default, |link| {
+            HostLink {
+                xgmi: link.get::<u32>("type") == uapi::HSA_IOLINK_TYPE_XGMI,
+                atomics: link.get::<u32>("flags") & uapi::HSA_IOLINK_FLAGS_NO_ATOMICS_64_BIT == 0,
+            }
+        })
+    }
+
+    /// Reads the size of its second-level cache, in bytes.
+    pub fn l2_cache_bytes(&self, host: &dyn Host) -> u32 {
+        // Shared caches follow the hundreds that belong to compute units.
+        let mut caches = self.entries(host, "caches", self.caches_count).rev().flatten();
+        let l2 = caches.find(|cache| cache.get::<u32>("level") == 2);
+        l2.map_or(0, |cache| cache.get::<u32>("size").saturating_mul(1024))
+    }
+
+    fn entries(
+        &self,
+        host: &dyn Host,
+        directory: &str,
+        count: u32,
+    ) -> impl DoubleEndedIterator<Item = Result<Properties, Unreadable>> {
+        let node = self.index;
+        (0..count).map(move |entry| {
+            Properties::read(host, node, &format!("{directory}/{entry}/properties"))
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! Finding the GPUs that this process may use.
+
+use crate::{Options, Result, code::Processor, generation::Generation, visibility};
+use alloc::{format, string::String, sync::Arc, vec::Vec};
+use core::fmt;
+use kfd::{
+    Driver, Errno, RenderNode,
+    topology::{self, Node},
+};
+
+const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
+
+/// Why a GPU, or every GPU, cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Unavailable {
+    /// A device node could not be opened.
+    #[error("{path}: {errno}{}", advice(*errno))]
+    DeviceNode { path: String, errno: Errno },
+    #[error("{0}")]
+    Topology(topology::Unreadable),
+    #[error("the driver lists no GPU")]
+    NoneListed,
+    #[error(
+        "node {node} is {chip}, and only gfx90a, gfx942, gfx950 and gfx10.3 to gfx12.0 are supported"
+    )]
+    UnknownChip { node: u32, chip: String },
+    #[error("{variable} makes node {node} pass for {claimed}, whose code a {real} cannot run")]
+    Override { variable: String, node: u32, real: Processor, claimed: Processor },
+    #[error("{variable}={value:?} hides every GPU")]
+    Hidden { variable: &'static str, value: String },
+}
+
+fn advice(errno: Errno) -> &'static str {
+    match errno {
+        Errno::ENOENT => {
+            " (the amdgpu driver is not loaded, or this container was not given the device)"
+        }
+        Errno::EACCES | Errno::EPERM => {
+            " (the user needs the render group, and a container needs the device)"
+        }
+        _ => "",
+    }
+}
+
+pub(crate) struct Reasons<'a>(pub &'a [Unavailable]);
+
+impl fmt::Display for Reasons<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = |index| if index == 0 { "" } else { "; " };
+        self.0
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, reason)| write!(f, "{}{reason}", separator(index)))
+    }
+}
+
+/// A GPU that can be used.
+pub(crate) struct Found {
+    pub node: Node,
+    pub render: Arc<RenderNode>,
+    /// Follows the real chip.
+    pub generation: &'static Generation,
+    /// The chip whose code it is given.
+    pub processor: Processor,
+}
+
+/// The usable GPUs in the order of their indices, and why the others are not.
+pub(crate) fn discover(
+    driver: &Driver,
+    options: &Options,
+) -> Result<(Vec<Found>, Vec<Unavailable>)> {
+    let (mut found, mut skipped) = (Vec::new(), Vec::new());
+    for node in topology::gpus(&**driver.host()) {
+        match node {
+            Ok(node) => {
+                let claim = read_override(options, node.index)?;
+                examine(driver, node, claim)
+                    .map_or_else(|reason| skipped.push(reason), |gpu| found.push(gpu));
+            }
+            Err(unreadable) => skipped.push(Unavailable::Topology(unreadable)),
+        }
+    }
+    if found.is_empty() && skipped.is_empty() {
+        skipped.push(Unavailable::NoneListed);
+    }
+
+    // The second list counts among the GPUs that the first has left.
+    let list = |name| Some((name, (options.variables)(name)?));
+    let lists = [
+        list("ROCR_VISIBLE_DEVICES"),
+        list("HIP_VISIBLE_DEVICES").or_else(|| list("CUDA_VISIBLE_DEVICES")),
+    ];
+    for (variable, value) in lists.into_iter().flatten() {
+        let had_some = !found.is_empty();
+        found = visibility::select(&value, found, |gpu| gpu.node.unique_id);
+        if had_some && found.is_empty() {
+            skipped.push(Unavailable::Hidden { variable, value });
+        }
+    }
+    Ok((found, skipped))
+}
+
+/// The chip that a node is told to pass for, and the variable that says so.
+fn read_override(options: &Options, node: u32) -> Result<Option<(String, Processor)>> {
+    let parse = |value: &str| {
+        let mut parts =
+            value.split('.').map(|part| part.trim().parse::<u8>().ok().filter(|&part| part < 100));
+        let [major, minor, stepping] = [(); 3].map(|()| parts.next().flatten().map(u32::from));
+        let version = major? * 10000 + minor? * 100 + stepping?;
+        Processor::from_kfd_version(version).filter(|_| parts.next().is_none())
+    };
+    for variable in [format!("{OVERRIDE}_{node}"), OVERRIDE.into()] {
+        if let Some(processor) =
+            options.variable(&variable, "a GPU's version, such as 11.0.0", parse)?
+        {
+            return Ok(Some((variable, processor)));
+        }
+    }
+    Ok(None)
+}
+
+fn examine(
+    driver: &Driver,
+    node: Node,
+    claim: Option<(String, Processor)>,
+) -> core::result::Result<Found, Unavailable> {
+    let version = node.gfx_target_version;
+    let (Some(generation), Some(real)) =
+        (Generation::of(version), Processor::from_kfd_version(version))
+    else {
+        let chip = format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
+        return Err(Unavailable::UnknownChip { node: node.index, chip });
+    };
+    let processor = match claim {
+        Some((variable, claimed)) if !generation.runs_code_of(claimed) => {
+            return Err(Unavailable::Override { variable, node: node.index, real, claimed });
+        }
+        Some((_, claimed)) => claimed,
+        None => real,
+    };
+    match RenderNode::open(driver, &node) {
+        Ok(render) => Ok(Found { node, render, generation, processor }),
+        Err(error) => Err(Unavailable::DeviceNode { path: node.render_node(), errno: error.errno }),
+    }
+}

@@ -1,0 +1,88 @@
+//! Sharing driver buffers among small allocations, each of which would otherwise cost several
+//! ioctls and a whole page.
+
+use allocator::{MAX_SMALL_BYTES, RangeAllocator, SLAB_BYTES, SlabAllocator};
+use core::ops::Range;
+
+/// What HIP promises of every allocation.
+const ALIGNMENT: u64 = 256;
+
+/// Which allocator serves a size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tier {
+    Small,
+    Medium,
+}
+
+impl Tier {
+    /// Both tiers take buffers of this size.
+    pub const BUFFER_BYTES: usize = SLAB_BYTES as usize;
+
+    /// None if the size is worth a buffer of its own.
+    pub fn of(bytes: u64) -> Option<Self> {
+        if bytes <= MAX_SMALL_BYTES {
+            Some(Self::Small)
+        } else {
+            (bytes <= SLAB_BYTES / 2).then_some(Self::Medium)
+        }
+    }
+}
+
+/// The small allocations of one kind of memory.
+#[derive(Default)]
+pub(super) struct Heap {
+    small: SlabAllocator<()>,
+    medium: RangeAllocator,
+    /// The buffer that was last seen idle in each tier. One is kept, so that allocating and freeing
+    /// in a loop does not go to the driver.
+    spare: [Option<u64>; 2],
+}
+
+impl Heap {
+    /// Adds a buffer, and allocates from it.
+    pub fn grow(&mut self, tier: Tier, base: u64, bytes: u64) -> Option<u64> {
+        match tier {
+            Tier::Small => self.small.add_slab(base, ()),
+            Tier::Medium => self.medium.add_region(base..base + SLAB_BYTES),
+        }
+        .ok()?;
+        self.allocate(tier, bytes)
+    }
+
+    pub fn allocate(&mut self, tier: Tier, bytes: u64) -> Option<u64> {
+        match tier {
+            Tier::Small => self.small.allocate(bytes).ok(),
+            Tier::Medium => self.medium.allocate(bytes, ALIGNMENT).ok(),
+        }
+    }
+
+    pub fn find(&self, tier: Tier, address: u64) -> Option<Range<u64>> {
+        match tier {
+            Tier::Small => self.small.find(address).map(|(range, ())| range),
+            Tier::Medium => self.medium.find(address),
+        }
+    }
+
+    /// Returns the base of a buffer that the heap has no more use for.
+    pub fn free(&mut self, tier: Tier, address: u64) -> Result<Option<u64>, allocator::Error> {
+        let freed = match tier {
+            Tier::Small => self.small.free(address)?,
+            Tier::Medium => self.medium.free(address)?,
+        };
+        let Some(idle) = freed.idle.filter(|idle| self.spare[tier as usize] != Some(idle.start))
+        else {
+            return Ok(None);
+        };
+        let surplus = self.give_up_spare(tier);
+        self.spare[tier as usize] = Some(idle.start);
+        Ok(surplus)
+    }
+
+    /// Returns the base of the tier's spare buffer, if that is still idle.
+    pub fn give_up_spare(&mut self, tier: Tier) -> Option<u64> {
+        self.spare[tier as usize].take().filter(|&base| match tier {
+            Tier::Small => self.small.remove_slab(base).is_ok(),
+            Tier::Medium => self.medium.remove_region(base).is_ok(),
+        })
+    }
+}

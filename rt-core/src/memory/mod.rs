@@ -1,0 +1,177 @@
+//! Device and pinned memory, by address. [`Buffer`] and [`PinnedBuffer`] are the typed forms.
+
+mod buffer;
+mod heap;
+mod registry;
+
+pub use buffer::{Buffer, PinnedBuffer, Plain};
+pub(crate) use registry::{Contents, Registry};
+
+use crate::{Device, Error, Result, Runtime};
+use alloc::sync::Arc;
+use amdgpu_pm4::GpuAddress;
+use heap::Tier;
+use kfd::{BufferKind, Errno, Placement};
+
+/// Where memory lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemoryKind {
+    /// A GPU's own memory.
+    Device,
+    /// Host memory that every GPU can reach.
+    Pinned,
+}
+
+/// What an allocation was asked for as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryClass {
+    /// Where it lives.
+    pub kind: MemoryKind,
+    /// The index of the device that it was allocated through.
+    pub device: usize,
+    /// The caller's own. Allocations with different tags share no buffer, so use few.
+    pub tag: u32,
+}
+
+/// A live allocation, from [`Runtime::find`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    /// Its start, which is the same for the CPU and the GPUs.
+    pub address: GpuAddress,
+    /// The size that was asked for.
+    pub bytes: usize,
+    /// What it was asked for as.
+    pub class: MemoryClass,
+    /// Whether it holds a module, and so cannot be freed.
+    pub is_code: bool,
+}
+
+/// How much memory a device has, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryInfo {
+    /// What can still be allocated.
+    pub free: u64,
+    /// All of it.
+    pub total: u64,
+}
+
+impl Device {
+    /// Allocates at least one byte, aligned to 256, until [`Runtime::free`]. The contents are
+    /// unspecified.
+    pub fn allocate(&self, kind: MemoryKind, tag: u32, bytes: usize) -> Result<GpuAddress> {
+        self.runtime().check()?;
+        let (class, wanted) =
+            (MemoryClass { kind, device: self.index(), tag }, bytes.max(1) as u64);
+        let registry = &self.runtime().0.memory;
+        let tier = Tier::of(wanted);
+        if let Some(address) = tier.and_then(|tier| registry.lock().allocate(class, tier, wanted)) {
+            return Ok(GpuAddress::new(address));
+        }
+
+        let len = tier.map_or(bytes, |_| Tier::BUFFER_BYTES);
+        let buffer = match kind {
+            MemoryKind::Device => {
+                Arc::new(self.allocate_buffer(self.local_placement()?.data(), len)?)
+            }
+            MemoryKind::Pinned => self.allocate_portable(Placement::Host.data(), len)?,
+        };
+        let base = buffer.address();
+        match tier {
+            Some(tier) => registry.lock().grow(class, tier, buffer, wanted).map(GpuAddress::new),
+            None => {
+                registry.lock().insert(buffer, class, Contents::Whole(wanted));
+                Some(base)
+            }
+        }
+        .ok_or(Error::OutOfMemory { bytes })
+    }
+
+    /// The device's free and total memory.
+    pub fn memory_info(&self) -> Result<MemoryInfo> {
+        let total = self.local_memory()?.bytes;
+        self.runtime().trim();
+        let free = self.gpu()?.available_memory()?.unwrap_or_else(|| {
+            // An old driver leaves this process to count for itself.
+            let own = |class: MemoryClass| {
+                class.kind == MemoryKind::Device && class.device == self.index()
+            };
+            total.saturating_sub(self.runtime().0.memory.lock().bytes(own))
+        });
+        Ok(MemoryInfo { free: free.min(total), total })
+    }
+
+    /// As with AMD's runtime, the CPU can touch device memory where the BAR allows it.
+    pub(crate) fn local_placement(&self) -> Result<Placement> {
+        Ok(if self.local_memory()?.large_bar { Placement::VisibleVram } else { Placement::Vram })
+    }
+
+    /// A driver buffer that only this GPU maps.
+    pub(crate) fn allocate_buffer(&self, kind: BufferKind, bytes: usize) -> Result<kfd::Buffer> {
+        let gpu = self.gpu()?;
+        self.runtime().under_pressure(bytes, || kfd::Buffer::new(gpu, kind, bytes))
+    }
+
+    /// A driver buffer that every active GPU maps.
+    pub(crate) fn allocate_portable(
+        &self,
+        kind: BufferKind,
+        bytes: usize,
+    ) -> Result<Arc<kfd::Buffer>> {
+        let (gpu, system) = (self.gpu()?, self.system()?);
+        self.runtime().under_pressure(bytes, || system.allocate(gpu, kind, bytes))
+    }
+}
+
+impl Runtime {
+    /// The allocation that holds `address`.
+    pub fn find(&self, address: GpuAddress) -> Option<Allocation> {
+        self.0.memory.lock().find(address.get())
+    }
+
+    /// Waits for the work so far on each GPU that can reach an allocation, and then frees it.
+    ///
+    /// After a GPU has failed, its work may never finish, so nothing more is freed.
+    ///
+    /// # Safety
+    ///
+    /// The allocation does not belong to a [`Buffer`] or a [`PinnedBuffer`], and is not used again.
+    pub unsafe fn free(&self, address: GpuAddress) -> Result<()> {
+        let found = self.find(address).filter(|found| found.address == address && !found.is_code);
+        let class = found.ok_or(Error::NotAllocated(address))?.class;
+        match class.kind {
+            MemoryKind::Device => self.device(class.device)?.synchronize()?,
+            MemoryKind::Pinned => self.synchronize()?,
+        }
+        // SAFETY: no GPU is using it, and the caller gives it up.
+        unsafe { self.free_idle(address) }
+    }
+
+    /// # Safety
+    ///
+    /// Nothing uses the allocation, now or later.
+    pub(crate) unsafe fn free_idle(&self, address: GpuAddress) -> Result<()> {
+        let surplus = self.0.memory.lock().free(address.get());
+        surplus.map(drop).ok_or(Error::NotAllocated(address))
+    }
+
+    /// Gives idle buffers back to the driver.
+    pub fn trim(&self) {
+        let idle = self.0.memory.lock().trim();
+        drop(idle);
+    }
+
+    fn under_pressure<T>(&self, bytes: usize, allocate: impl Fn() -> kfd::Result<T>) -> Result<T> {
+        let attempt = || match allocate() {
+            Err(error) if error.errno == Errno::ENOMEM => Err(Error::OutOfMemory { bytes }),
+            result => Ok(result?),
+        };
+        match attempt() {
+            Err(Error::OutOfMemory { .. }) => {
+                self.trim();
+                attempt()
+            }
+            result => result,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Which allocation each address belongs to.
+//!
+//! Nothing here calls the driver. Buffers that are no longer needed are returned, so that they are
+//! freed after the registry has been unlocked.
+
+use super::{
+    Allocation, MemoryClass,
+    heap::{Heap, Tier},
+};
+use crate::code::CodeObject;
+use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
+use amdgpu_pm4::GpuAddress;
+use kfd::Buffer;
+
+/// What a driver buffer is used for.
+pub(crate) enum Contents {
+    /// One allocation of this size.
+    Whole(u64),
+    /// Many allocations of a heap.
+    Shared(usize, Tier),
+    /// A module's code and variables.
+    Code(Arc<CodeObject>),
+}
+
+struct Block {
+    buffer: Arc<Buffer>,
+    class: MemoryClass,
+    contents: Contents,
+}
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    blocks: BTreeMap<u64, Block>,
+    heaps: Vec<(MemoryClass, Heap)>,
+}
+
+impl Registry {
+    fn heap_index(&mut self, class: MemoryClass) -> usize {
+        self.heaps.iter().position(|(other, _)| *other == class).unwrap_or_else(|| {
+            self.heaps.push((class, Heap::default()));
+            self.heaps.len() - 1
+        })
+    }
+
+    /// Allocates from the buffers that the class's heap has already.
+    pub(super) fn allocate(&mut self, class: MemoryClass, tier: Tier, bytes: u64) -> Option<u64> {
+        let heap = self.heap_index(class);
+        self.heaps[heap].1.allocate(tier, bytes)
+    }
+
+    /// Gives a buffer to the class's heap, and allocates from that.
+    pub(super) fn grow(
+        &mut self,
+        class: MemoryClass,
+        tier: Tier,
+        buffer: Arc<Buffer>,
+        bytes: u64,
+    ) -> Option<u64> {
+        let heap = self.heap_index(class);
+        let address = self.heaps[heap].1.grow(tier, buffer.address().get(), bytes)?;
+        self.insert(buffer, class, Contents::Shared(heap, tier));
+        Some(address)
+    }
+
+    pub fn insert(&mut self, buffer: Arc<Buffer>, class: MemoryClass, contents: Contents) {
+        self.blocks.insert(buffer.address().get(), Block { buffer, class, contents });
+    }
+
+    pub fn remove(&mut self, base: u64) -> Option<Arc<Buffer>> {
+        self.blocks.remove(&base).map(|block| block.buffer)
+    }
+
+    fn block(&self, address: u64) -> Option<(u64, &Block)> {
+        let (&base, block) = self.blocks.range(..=address).next_back()?;
+        (address - base < block.buffer.size() as u64).then_some((base, block))
+    }
+
+    /// Whether the address lies in one of the runtime's buffers, allocated or not.
+    pub fn owns(&self, address: u64) -> bool {
+        self.block(address).is_some()
+    }
+
+    pub fn find(&self, address: u64) -> Option<Allocation> {
+        let (base, block) = self.block(address)?;
+        let range = match &block.contents {
+            Contents::Whole(bytes) => base..base + bytes,
+            Contents::Shared(heap, tier) => self.heaps[*heap].1.find(*tier, address)?,
+            Contents::Code(_) => base..base + block.buffer.size() as u64,
+        };
+        range.contains(&address).then(|| Allocation {
+            address: GpuAddress::new(range.start),
+            bytes: (range.end - range.start) as usize,
+            class: block.class,
+            is_code: matches!(block.contents, Contents::Code(_)),
+        })
+    }
+
+    /// Frees the allocation that starts at `address`, if there is one.
+    pub(super) fn free(&mut self, address: u64) -> Option<Option<Arc<Buffer>>> {
+        let (base, block) = self.block(address)?;
+        let surplus = match block.contents {
+            Contents::Whole(_) if base == address => Some(base),
+            Contents::Shared(heap, tier) => self.heaps[heap].1.free(tier, address).ok()?,
+            _ => return None,
+        };
+        Some(surplus.and_then(|base| self.remove(base)))
+    }
+
+    /// Takes the idle buffers out of every heap.
+    pub(super) fn trim(&mut self) -> Vec<Arc<Buffer>> {
+        let spares = |(_, heap): &mut (_, Heap)| {
+            [Tier::Small, Tier::Medium].map(|tier| heap.give_up_spare(tier))
+        };
+        let bases: Vec<_> = self.heaps.iter_mut().flat_map(spares).flatten().collect();
+        bases.into_iter().filter_map(|base| self.remove(base)).collect()
+    }
+
+    /// The bytes of the buffers whose class matches.
+    pub(super) fn bytes(&self, matches: impl Fn(MemoryClass) -> bool) -> u64 {
+        self.blocks
+            .values()
+            .filter(|block| matches(block.class))
+            .map(|block| block.buffer.size() as u64)
+            .sum()
+    }
+
+    /// The code object that is loaded at an address, and the address's offset in it.
+    pub fn code_at(&self, address: u64) -> Option<(&CodeObject, u64)> {
+        match self.block(address)? {
+            (base, Block { contents: Contents::Code(object), .. }) => {
+                Some((object, address - base))
+            }
+            _ => None,
+        }
+    }
+}

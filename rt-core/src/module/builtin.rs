@@ -1,0 +1,58 @@
+//! The runtime's own kernels, from `kernels/builtin.hip`.
+
+use super::Plan;
+use crate::{Device, Error, Result, Shape};
+use kfd::Placement;
+
+const IMAGE: &[u8] = include_bytes!("../../kernels/builtin.hipfb");
+
+const BLOCK_THREADS: u32 = 256;
+const BYTES_PER_THREAD: usize = 16;
+/// Enough blocks to hide the latency of memory. Each loops over its share.
+const BLOCKS_PER_CU: u32 = 8;
+
+pub(crate) struct Builtins {
+    /// `copy(dst, src, bytes: u64, threads: u32)`
+    pub copy: Plan,
+    /// `fill(dst, pattern: u32, bytes: u64, threads: u32)`
+    pub fill: Plan,
+    max_blocks: u32,
+}
+
+impl Builtins {
+    /// The launch that covers `bytes`, and its number of threads.
+    pub fn shape(&self, bytes: usize) -> (Shape, u32) {
+        let blocks = bytes
+            .div_ceil(BLOCK_THREADS as usize * BYTES_PER_THREAD)
+            .min(self.max_blocks as usize) as u32;
+        (Shape::new(blocks, BLOCK_THREADS), blocks * BLOCK_THREADS)
+    }
+}
+
+impl Device {
+    pub(crate) fn builtins(&self) -> Result<&Builtins> {
+        self.activate()?.builtins.get_or_make(|| self.load_builtins())
+    }
+
+    /// These are what copies other code to the GPU, so they stay in host memory, as ROCr's do.
+    fn load_builtins(&self) -> Result<Builtins> {
+        let (object, buffer, contents) = self.place(IMAGE, Placement::Host)?;
+        let (base, stream) = (buffer.address(), self.stream());
+        // SAFETY: the buffer is mapped, new, and as long as the contents.
+        unsafe {
+            buffer.as_ptr().as_ptr().copy_from_nonoverlapping(contents.as_ptr(), contents.len())
+        };
+        stream.invalidate_code(base, contents.len())?;
+        stream.synchronize()?;
+
+        let plan = |name| {
+            let index =
+                object.kernel_index(name).ok_or(Error::Invalid("a built-in kernel is missing"))?;
+            Plan::new(self, &object, base, index)
+        };
+        let max_blocks = self.node().compute_units() * BLOCKS_PER_CU;
+        let builtins = Builtins { copy: plan("copy")?, fill: plan("fill")?, max_blocks };
+        self.register_code(buffer, &object);
+        Ok(builtins)
+    }
+}

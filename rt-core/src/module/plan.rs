@@ -1,0 +1,102 @@
+//! What launching a kernel takes, worked out once.
+
+use super::hidden::{Hidden, Run};
+use crate::{
+    Device, Error, LaunchError, MAX_BLOCK_THREADS, Result,
+    code::{self, CodeObject},
+    queue::{MAX_ARGUMENT_BYTES, Need},
+};
+use alloc::{boxed::Box, sync::Arc};
+use amdgpu_pm4::GpuAddress;
+
+/// Where one of the caller's arguments goes. It lies within [`Plan::need`].
+#[derive(Clone, Copy)]
+pub(crate) struct Field {
+    pub offset: u32,
+    pub size: u32,
+}
+
+pub(crate) struct Plan {
+    pub descriptor: GpuAddress,
+    pub need: Need,
+    pub fields: Box<[Field]>,
+    pub hidden: Box<[Run]>,
+    pub max_threads: u32,
+    pub static_lds: u32,
+    /// What the GPU has besides that.
+    pub max_dynamic_lds: u32,
+    pub private_bytes: u32,
+    pub wave_size: u32,
+    pub dynamic_stack: bool,
+    pub calls_host: bool,
+    pub uses_heap: bool,
+    /// Whether it needs scratch, hostcalls or the heap. Most kernels need none.
+    pub needs_services: bool,
+    object: Arc<CodeObject>,
+    index: usize,
+}
+
+impl Plan {
+    /// For the kernel at `index` in a code object that is loaded at `base`.
+    pub fn new(
+        device: &Device,
+        object: &Arc<CodeObject>,
+        base: GpuAddress,
+        index: usize,
+    ) -> Result<Self> {
+        let kernel = &object.kernels()[index];
+        let refuse = |problem| Error::Launch { kernel: kernel.name().into(), problem };
+        let too_large = LaunchError::ArgumentsTooLarge {
+            bytes: kernel.kernarg_size,
+            limit: MAX_ARGUMENT_BYTES,
+        };
+        let need = Need::with_arguments(kernel.kernarg_size, kernel.kernarg_alignment)
+            .ok_or_else(|| refuse(too_large))?;
+        let (static_lds, limit) =
+            (kernel.descriptor.group_segment_fixed_size, device.node().lds_size_in_kb * 1024);
+        let too_much_lds = LaunchError::SharedMemory { bytes: static_lds.into(), limit };
+
+        let takes = |kind| kernel.hidden_arguments.iter().any(|argument| argument.kind == kind);
+        let (calls_host, uses_heap) =
+            (takes(code::Hidden::HostcallBuffer), takes(code::Hidden::Heap));
+        let private_bytes = kernel.descriptor.private_segment_fixed_size;
+        Ok(Self {
+            descriptor: base + kernel.descriptor_offset,
+            need,
+            fields: kernel
+                .arguments
+                .iter()
+                .map(|argument| Field { offset: argument.offset, size: argument.size })
+                .collect(),
+            hidden: Hidden::runs(&kernel.hidden_arguments),
+            max_threads: kernel.max_workgroup_size.min(MAX_BLOCK_THREADS),
+            static_lds,
+            max_dynamic_lds: limit.checked_sub(static_lds).ok_or_else(|| refuse(too_much_lds))?,
+            private_bytes,
+            wave_size: kernel.descriptor.wave_size(),
+            dynamic_stack: kernel.uses_dynamic_stack,
+            calls_host,
+            uses_heap,
+            needs_services: private_bytes != 0
+                || kernel.uses_dynamic_stack
+                || calls_host
+                || uses_heap,
+            object: object.clone(),
+            index,
+        })
+    }
+
+    pub fn metadata(&self) -> &code::Kernel {
+        &self.object.kernels()[self.index]
+    }
+
+    /// The bytes from the first argument to the end of the last that a caller passes.
+    pub fn argument_bytes(&self) -> usize {
+        self.fields.iter().map(|field| (field.offset + field.size) as usize).max().unwrap_or(0)
+    }
+
+    #[cold]
+    pub fn refuse(&self, problem: LaunchError) -> Error {
+        Error::Launch { kernel: self.metadata().name().into(), problem }
+    }
+}

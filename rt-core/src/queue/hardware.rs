@@ -1,0 +1,205 @@
+//! An AQL queue as the driver and the firmware see it.
+
+use super::save_area;
+use crate::{Device, Result, shared_memory::SharedMemory, signal::SignalAt};
+use amdgpu_pm4::{
+    GpuAddress,
+    aql::{KernelDispatch, Slot},
+    queue::{AmdQueue, AmdSignal, HsaQueue},
+    scratch::ScratchResource,
+};
+use core::{
+    mem::offset_of,
+    ptr::NonNull,
+    sync::atomic::{AtomicU32, AtomicU64, Ordering::*},
+};
+use kfd::{Buffer, Errno, PAGE_SIZE, Placement, QueueKind, QueueMemory};
+use zerocopy::FromZeros;
+
+/// The packets in a ring.
+pub(super) const PACKETS: u64 = 4096;
+
+// The control page holds the descriptor, and then these.
+const INACTIVE_SIGNAL: usize = size_of::<AmdQueue>();
+const ERROR_WORD: usize = INACTIVE_SIGNAL + size_of::<AmdSignal>();
+
+/// The fields that tell firmware of a queue's scratch (S3, S4).
+#[derive(Clone, Copy)]
+pub(super) struct ScratchFields {
+    pub base: GpuAddress,
+    pub resource: [u32; 4],
+    pub tmpring_size: u32,
+    pub wave64_lane_bytes: u32,
+}
+
+pub(super) struct AqlQueue {
+    queue: kfd::Queue,
+    /// What the fields hold while the queue has no scratch.
+    pub no_scratch: ScratchFields,
+}
+
+impl AqlQueue {
+    pub fn new(device: &Device, priority: u32) -> Result<Self> {
+        let resource = ScratchResource { base: GpuAddress::NULL, bytes_per_xcc: 0 };
+        let resource = resource.encode(device.generation().family)?;
+        let no_scratch = ScratchFields {
+            base: GpuAddress::NULL,
+            resource,
+            tmpring_size: 0,
+            wave64_lane_bytes: 0,
+        };
+
+        let mut layouts = save_area::layouts(device.node(), device.generation()).peekable();
+        loop {
+            let Some(layout) = layouts.next() else {
+                unreachable!("every generation has a layout")
+            };
+            let memory = allocate(device, &no_scratch, layout)?;
+            // SAFETY: the ring is empty, and the descriptor points only into the queue's memory.
+            match unsafe { kfd::Queue::new(device.gpu()?, QueueKind::Aql, priority, memory) } {
+                Err(error) if error.errno == Errno::EINVAL && layouts.peek().is_some() => {}
+                queue => return Ok(Self { queue: queue?, no_scratch }),
+            }
+        }
+    }
+
+    #[inline]
+    fn control(&self) -> &Buffer {
+        &self.queue.memory().control
+    }
+
+    #[inline]
+    fn slot(&self, index: u64) -> NonNull<Slot> {
+        let ring = self.queue.memory().ring.as_ptr().cast::<Slot>();
+        // SAFETY: the ring has that many slots.
+        unsafe { ring.add((index % PACKETS) as usize) }
+    }
+
+    /// The descriptor, which kernels may read.
+    pub fn descriptor(&self) -> GpuAddress {
+        self.control().address()
+    }
+
+    /// Hands a packet to the GPU.
+    ///
+    /// # Safety
+    ///
+    /// `index` is the next in the ring, its slot is free (Q13), no other thread publishes, and all
+    /// that the packet names stays valid until it completes.
+    #[inline]
+    pub unsafe fn publish(&self, index: u64, packet: Slot) {
+        let slot = self.slot(index).cast::<u32>();
+        let [header, body @ ..] = packet.0;
+        // SAFETY: the slot is free, and firmware ignores its body while its type is invalid. The
+        // control page starts with the descriptor.
+        let (header_word, write_pointer) = unsafe {
+            slot.add(1).cast().write(body);
+            let write_pointer =
+                self.control().as_ptr().add(offset_of!(AmdQueue, write_dispatch_id));
+            (slot.cast::<AtomicU32>().as_ref(), write_pointer.cast::<AtomicU64>().as_ref())
+        };
+        // Firmware may fetch before the doorbell, so the type goes last, in one store (Q12). The
+        // ring and the arguments are cached host memory, where that orders them for the GPU too.
+        header_word.store(header, Release);
+        // The scheduler reads this to find work on a queue that is not mapped (Q3).
+        write_pointer.store(index + 1, Release);
+        self.queue.ring_doorbell(index);
+    }
+
+    /// How many packets firmware has taken from the ring. They may not have completed.
+    pub fn read_index(&self) -> u64 {
+        self.control().u64_at(offset_of!(AmdQueue, read_dispatch_id)).load(Acquire)
+    }
+
+    /// Where a published dispatch has its kernel. Other packets hold a signal or null there.
+    pub fn kernel_object(&self, index: u64) -> GpuAddress {
+        let offset = (index % PACKETS) as usize * size_of::<Slot>()
+            + offset_of!(KernelDispatch, kernel_object);
+        GpuAddress::new(self.queue.memory().ring.u64_at(offset).load(Relaxed))
+    }
+
+    /// The exceptions that the driver has reported (Q6).
+    pub fn errors(&self) -> u64 {
+        self.control().u64_at(ERROR_WORD).load(Acquire)
+    }
+
+    /// Why firmware has stalled the queue, or zero. Storing zero resumes it (S5).
+    pub fn stall(&self) -> &AtomicU64 {
+        SignalAt(self.control(), INACTIVE_SIGNAL).value()
+    }
+
+    /// Changes the scratch. Firmware sees that only as it resumes from a stall (S6).
+    pub fn set_scratch(&self, fields: &ScratchFields, once: bool) {
+        let word = |offset| self.control().u32_at(offset);
+        for (index, value) in fields.resource.into_iter().enumerate() {
+            word(offset_of!(AmdQueue, scratch_resource_descriptor) + 4 * index)
+                .store(value, Relaxed);
+        }
+        word(offset_of!(AmdQueue, compute_tmpring_size)).store(fields.tmpring_size, Relaxed);
+        word(offset_of!(AmdQueue, scratch_wave64_lane_byte_size))
+            .store(fields.wave64_lane_bytes, Relaxed);
+        let base = self.control().u64_at(offset_of!(AmdQueue, scratch_backing_memory_location));
+        base.store(fields.base.get(), Relaxed);
+        if once {
+            self.properties().fetch_or(AmdQueue::PROPERTY_USE_SCRATCH_ONCE, Relaxed);
+        }
+    }
+
+    pub fn properties(&self) -> &AtomicU32 {
+        self.control().u32_at(offset_of!(AmdQueue, queue_properties))
+    }
+}
+
+fn allocate(
+    device: &Device,
+    no_scratch: &ScratchFields,
+    layout: save_area::Layout,
+) -> Result<QueueMemory> {
+    let (gpu, node) = (device.gpu()?, device.node());
+    let attention = device.system()?.attention.as_ref();
+
+    let ring_bytes = PACKETS as usize * size_of::<Slot>();
+    let mut ring = Buffer::new(gpu, Placement::UncachedHost.executable(), ring_bytes)?;
+    // A type of zero would be a vendor packet (Q12).
+    (0..ring_bytes)
+        .step_by(size_of::<Slot>())
+        .for_each(|offset| ring.initialize(offset, Slot::EMPTY));
+
+    let mut control = Buffer::new(gpu, Placement::UncachedHost.data(), PAGE_SIZE)?;
+    control.initialize(0, [0u8; PAGE_SIZE]);
+    let inactive = SignalAt(&control, INACTIVE_SIGNAL);
+    inactive.reset(0, attention);
+    let descriptor = AmdQueue {
+        hsa_queue: HsaQueue {
+            features: HsaQueue::FEATURE_KERNEL_DISPATCH,
+            base_address: ring.address(),
+            size: PACKETS as u32,
+            id: control.address().get(),
+            ..HsaQueue::new_zeroed()
+        },
+        group_segment_aperture_base_hi: GpuAddress::new(gpu.apertures().lds_base).high(),
+        private_segment_aperture_base_hi: GpuAddress::new(gpu.apertures().scratch_base).high(),
+        max_cu_id: node.compute_units() - 1,
+        max_wave_id: node.max_waves_per_simd * node.simd_per_cu - 1,
+        read_dispatch_id_field_base_byte_offset: offset_of!(AmdQueue, read_dispatch_id) as u32,
+        scratch_resource_descriptor: no_scratch.resource,
+        queue_properties: AmdQueue::PROPERTY_IS_PTR64 | AmdQueue::PROPERTY_ENABLE_PROFILING,
+        queue_inactive_signal: inactive.handle(),
+        ..AmdQueue::new_zeroed()
+    };
+    control.initialize(0, descriptor);
+
+    let end_of_pipe = device.generation().end_of_pipe_buffer;
+    let end_of_pipe = end_of_pipe
+        .then(|| Buffer::new(gpu, Placement::Vram.executable(), PAGE_SIZE))
+        .transpose()?;
+    let save_area = layout.allocate(gpu, control.address() + ERROR_WORD as u64, attention)?;
+    Ok(QueueMemory {
+        ring,
+        control,
+        read_pointer: offset_of!(AmdQueue, read_dispatch_id),
+        write_pointer: offset_of!(AmdQueue, write_dispatch_id),
+        end_of_pipe,
+        save_area: Some(save_area),
+    })
+}

@@ -1,0 +1,93 @@
+//! Hardware queues, which streams borrow.
+
+mod hardware;
+mod pool;
+mod ring;
+mod save_area;
+pub(crate) mod scratch;
+pub(crate) mod sdma;
+
+pub(crate) use pool::{Lease, Queues};
+pub(crate) use ring::{Full, MAX_ARGUMENT_BYTES, Marker, Need, Ring};
+
+use crate::{Cause, Device, Priority, Result, hostcall::Hostcalls, module::Hidden, stream::Class};
+use alloc::sync::Arc;
+use amdgpu_pm4::GpuAddress;
+use core::sync::atomic::Ordering::Relaxed;
+use hardware::AqlQueue;
+use kfd::{Lazy, Mutex};
+use scratch::Scratch;
+
+/// An AQL queue with all that its kernels need.
+pub(crate) struct ComputeQueue {
+    hardware: Arc<AqlQueue>,
+    priority: Priority,
+    pub state: Mutex<QueueState>,
+    pub hostcalls: Lazy<Hostcalls>,
+}
+
+/// What publishing work changes.
+pub(crate) struct QueueState {
+    /// First, so that the queue is destroyed before the memory below is freed.
+    pub ring: Ring,
+    pub scratch: Scratch,
+    /// The hidden arguments of the latest launch. Most never change.
+    pub hidden: Hidden,
+    /// The position after the last work from each class of stream.
+    pub class_end: [u64; Class::COUNT],
+    /// Rises each time the queue is taken back from the streams that had it.
+    epoch: u64,
+}
+
+impl ComputeQueue {
+    fn new(device: &Device, priority: Priority) -> Result<Self> {
+        let hardware = Arc::new(AqlQueue::new(device, priority.for_driver())?);
+        let state = QueueState {
+            ring: Ring::new(device, hardware.clone())?,
+            scratch: Scratch::default(),
+            hidden: Hidden::new(device.gpu()?, hardware.descriptor()),
+            class_end: [0; Class::COUNT],
+            epoch: 0,
+        };
+        let host = device.runtime().host();
+        Ok(Self { hardware, priority, state: Mutex::new(host, state), hostcalls: Lazy::new(host) })
+    }
+
+    /// Waits until the rings may have room. The queue must not be locked.
+    #[cold]
+    pub fn wait_for_room(&self, device: &Device, full: Full) -> Result<()> {
+        match full {
+            Full::Until(marker) => device.runtime().wait_for(&marker.signal),
+            Full::UntilRead(index) => {
+                device.runtime().wait_until(None, || self.hardware.read_index() >= index)
+            }
+        }
+    }
+
+    /// Answers the firmware and the queue's kernels, and says whether either needed it.
+    pub fn serve(&self, device: &Device) -> core::result::Result<bool, Cause> {
+        // An assertion's message comes before its trap.
+        let called = self.hostcalls.get().map_or(Ok(false), |hostcalls| hostcalls.serve(device))?;
+        match self.hardware.errors() {
+            0 => {}
+            errors => return Err(Cause::from_error_word(errors)),
+        }
+        let stalled = self.hardware.stall().load(Relaxed) != 0;
+        if stalled {
+            self.state.lock().scratch.serve(&self.hardware)?;
+        }
+        Ok(called || stalled)
+    }
+
+    /// The kernels of the packets around the read pointer, which is all that firmware shows of
+    /// its progress. It may have passed the running kernel or lag behind it (Q13).
+    pub fn kernels_in_flight(&self) -> impl Iterator<Item = GpuAddress> {
+        const BEHIND: u64 = 2;
+        const AHEAD: u64 = 16;
+        let ring = &mut self.state.lock().ring;
+        ring.retire();
+        let first = self.hardware.read_index().saturating_sub(BEHIND).max(ring.completed());
+        (first..ring.position().min(first + BEHIND + AHEAD))
+            .map(|index| self.hardware.kernel_object(index))
+    }
+}

@@ -1,0 +1,337 @@
+//! The host's side of a compute queue: what has been written, and what is known to be complete.
+//!
+//! A position counts the packets before it. Every packet has the barrier bit, so packets complete
+//! in order. Launches carry no signal; a *marker*, a barrier packet with one, shows that all before
+//! it is complete and visible to the whole system.
+
+use super::hardware::{AqlQueue, PACKETS};
+use crate::{Device, Result, signal::Signal, wait::Wake};
+use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
+use amdgpu_pm4::{
+    GpuAddress,
+    aql::{Barrier, Fences, Scope, Slot},
+};
+use core::ptr::NonNull;
+use kfd::{Buffer, Placement};
+
+/// The ring of kernel arguments, which small uploads and PM4 buffers borrow too.
+const ARGUMENT_BYTES: u64 = 1 << 20;
+/// Each ring gets a marker for every such part of it, so it can be reused while the rest runs.
+const CHUNKS: u64 = 4;
+/// The most that one piece of work may take from the argument ring.
+pub(crate) const MAX_ARGUMENT_BYTES: u32 = (ARGUMENT_BYTES / CHUNKS / 2) as u32;
+const SPARE_MARKERS: usize = 16;
+
+/// A point in a queue that the host and other queues can wait for.
+pub(crate) struct Marker {
+    pub signal: Signal,
+    /// The descriptor of its queue.
+    queue: GpuAddress,
+}
+
+/// What a piece of work takes from the rings.
+#[derive(Clone, Copy)]
+pub(crate) struct Need {
+    pub packets: u32,
+    /// A multiple of the alignment.
+    bytes: u32,
+    /// One less than the alignment.
+    mask: u32,
+}
+
+impl Need {
+    /// A whole cache line each, which also covers scalar loads that read past the last argument.
+    const MIN_ALIGNMENT: u32 = 64;
+
+    pub const fn packets(packets: u32) -> Self {
+        Self { packets, bytes: 0, mask: 0 }
+    }
+
+    /// One packet and its arguments, if they fit.
+    pub fn with_arguments(bytes: u32, alignment: u32) -> Option<Self> {
+        let alignment = alignment.max(Self::MIN_ALIGNMENT);
+        let bytes = bytes.max(1).checked_next_multiple_of(alignment)?;
+        let fits = bytes <= MAX_ARGUMENT_BYTES
+            && alignment.is_power_of_two()
+            && alignment as usize <= kfd::PAGE_SIZE;
+        fits.then_some(Self { packets: 1, bytes, mask: alignment - 1 })
+    }
+}
+
+/// Why work cannot be written yet.
+pub(crate) enum Full {
+    /// The rings are in use until this completes.
+    Until(Arc<Marker>),
+    /// All is complete, but firmware has not yet moved its read pointer up to here.
+    UntilRead(u64),
+}
+
+/// A place in each of the two rings. Neither number ever wraps.
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    packet: u64,
+    byte: u64,
+}
+
+pub(crate) struct Ring {
+    /// Dropped first, since the rest is memory that the queue uses.
+    hardware: Arc<AqlQueue>,
+    arguments: Buffer,
+    head: Cursor,
+    /// How far `head` may go before the rings need attention.
+    limit: Cursor,
+    /// The end of the last marker that was written.
+    marked: Cursor,
+    /// The end of the last marker that was seen complete.
+    completed: Cursor,
+    markers: VecDeque<(Cursor, Arc<Marker>)>,
+    spare: Vec<Arc<Marker>>,
+    /// What packets use, each with the position after which it can go.
+    retained: VecDeque<(u64, Arc<dyn Send + Sync>)>,
+    wake: Option<Arc<Wake>>,
+    /// The scope of the next kernel's acquire. The host or another queue may have written what it
+    /// reads, if anything has synchronised since the last kernel (M8).
+    acquire: Scope,
+}
+
+impl Ring {
+    pub(super) fn new(device: &Device, hardware: Arc<AqlQueue>) -> Result<Self> {
+        let kind = Placement::UncachedHost.executable();
+        let wake = crate::system::unless_exhausted(device.system()?.events.create())?;
+        Ok(Self {
+            hardware,
+            arguments: Buffer::new(device.gpu()?, kind, ARGUMENT_BYTES as usize)?,
+            head: Cursor::default(),
+            limit: Cursor::default(),
+            marked: Cursor::default(),
+            completed: Cursor::default(),
+            markers: VecDeque::with_capacity(2 * CHUNKS as usize),
+            spare: Vec::with_capacity(SPARE_MARKERS),
+            retained: VecDeque::new(),
+            wake: wake.map(Wake::new),
+            acquire: Scope::System,
+        })
+    }
+
+    /// The position after the last packet.
+    #[inline]
+    pub fn position(&self) -> u64 {
+        self.head.packet
+    }
+
+    /// The position up to which packets are known to be complete.
+    pub fn completed(&self) -> u64 {
+        self.completed.packet
+    }
+
+    /// Where the arguments would start. They never wrap round the ring's end.
+    #[inline]
+    fn argument_start(&self, need: Need) -> u64 {
+        let start = (self.head.byte + u64::from(need.mask)) & !u64::from(need.mask);
+        let wraps = start % ARGUMENT_BYTES + u64::from(need.bytes) > ARGUMENT_BYTES;
+        if wraps { start.next_multiple_of(ARGUMENT_BYTES) } else { start }
+    }
+
+    #[inline]
+    fn after(&self, need: Need) -> Cursor {
+        Cursor {
+            packet: self.head.packet + u64::from(need.packets),
+            byte: self.argument_start(need) + u64::from(need.bytes),
+        }
+    }
+
+    /// Whether the work can be written now. If not, call [`prepare`](Self::prepare).
+    #[inline]
+    pub fn has_room(&self, need: Need) -> bool {
+        let end = self.after(need);
+        end.packet <= self.limit.packet && end.byte <= self.limit.byte
+    }
+
+    /// Publishes the waits that come before a piece of work, and makes room for the work.
+    #[cold]
+    pub fn prepare(
+        &mut self,
+        device: &Device,
+        waits: &mut Vec<Arc<Marker>>,
+        need: Need,
+    ) -> Result<Option<Full>> {
+        while !waits.is_empty() {
+            if let Some(full) = self.make_room(device, Need::packets(1))? {
+                return Ok(Some(full));
+            }
+            // SAFETY: the ring has room.
+            unsafe { self.push_wait(waits) };
+        }
+        self.make_room(device, need)
+    }
+
+    /// Ends the chunk if the work would overrun it, and reuses what has completed.
+    fn make_room(&mut self, device: &Device, need: Need) -> Result<Option<Full>> {
+        if self.has_room(need) {
+            return Ok(None);
+        }
+        let chunk_end = |marked: Cursor| Cursor {
+            packet: marked.packet + PACKETS / CHUNKS,
+            byte: marked.byte + ARGUMENT_BYTES / CHUNKS,
+        };
+        self.retire();
+        let (end, chunk) = (self.after(need), chunk_end(self.marked));
+        if end.packet > chunk.packet || end.byte > chunk.byte {
+            self.covering(device, self.head.packet)?;
+        }
+        // One slot stays empty, as in AMD's runtime (Q13). Another is kept for a marker, so that
+        // marking a queue never has to wait.
+        let usable = PACKETS - 2;
+        let read = self.hardware.read_index();
+        let chunk = chunk_end(self.marked);
+        self.limit = Cursor {
+            packet: chunk.packet.min(read.min(self.completed.packet) + usable),
+            byte: chunk.byte.min(self.completed.byte + ARGUMENT_BYTES),
+        };
+        if self.has_room(need) {
+            return Ok(None);
+        }
+        Ok(Some(match self.markers.front() {
+            Some((_, oldest)) => Full::Until(oldest.clone()),
+            None => Full::UntilRead(self.after(need).packet.saturating_sub(usable)),
+        }))
+    }
+
+    /// Where the arguments of work that has room go, for the CPU and for the GPU.
+    #[inline]
+    pub fn arguments(&self, need: Need) -> (NonNull<u8>, GpuAddress) {
+        let offset = self.argument_start(need) % ARGUMENT_BYTES;
+        // SAFETY: the offset lies within the buffer.
+        (unsafe { self.arguments.as_ptr().add(offset as usize) }, self.arguments.address() + offset)
+    }
+
+    /// The fences of the next kernel.
+    #[inline]
+    pub fn kernel_fences(&mut self) -> Fences {
+        Fences { acquire: core::mem::replace(&mut self.acquire, Scope::Agent), ..Fences::AGENT }
+    }
+
+    /// Makes the next kernel see what was written outside the GPU's caches.
+    pub fn acquire_from_system(&mut self) {
+        self.acquire = Scope::System;
+    }
+
+    /// Publishes a packet whose [`arguments`](Self::arguments) have been written.
+    ///
+    /// # Safety
+    ///
+    /// As for [`push`](Self::push).
+    #[inline]
+    pub unsafe fn push_with_arguments(&mut self, need: Need, packet: impl Into<Slot>) {
+        self.head.byte = self.after(need).byte;
+        // SAFETY: passed on to the caller.
+        unsafe { self.push(packet) }
+    }
+
+    /// Publishes a packet.
+    ///
+    /// # Safety
+    ///
+    /// The ring has room, and all that the packet names stays valid until it completes.
+    #[inline]
+    unsafe fn push(&mut self, packet: impl Into<Slot>) {
+        // SAFETY: `&mut self` excludes other publishers, and the caller promises the rest.
+        unsafe { self.hardware.publish(self.head.packet, packet.into()) };
+        self.head.packet += 1;
+    }
+
+    /// Keeps something alive until all that has been published completes.
+    pub fn retain(&mut self, held: Arc<dyn Send + Sync>) {
+        self.retained.push_back((self.head.packet, held));
+    }
+
+    /// A marker that is ready for [`push_marker`](Self::push_marker).
+    pub fn prepare_marker(&mut self, device: &Device) -> Result<Arc<Marker>> {
+        self.retire();
+        while let Some(mut spare) = self.spare.pop() {
+            if let Some(marker) = Arc::get_mut(&mut spare) {
+                marker.signal.rearm();
+                return Ok(spare);
+            }
+        }
+        let signal = Signal::new(device, self.wake.as_ref())?;
+        Ok(Arc::new(Marker { signal, queue: self.hardware.descriptor() }))
+    }
+
+    /// Publishes a marker, which first waits for `after` if there is one.
+    ///
+    /// # Safety
+    ///
+    /// The ring has room.
+    pub unsafe fn push_marker(&mut self, marker: &Arc<Marker>, after: Option<Arc<Signal>>) {
+        let mut awaited = [GpuAddress::NULL; 5];
+        awaited[0] = after.as_ref().map_or(GpuAddress::NULL, |signal| signal.handle());
+        // SAFETY: the ring keeps both signals.
+        unsafe { self.push(Barrier::and(Fences::SYSTEM, awaited, marker.signal.handle())) };
+        if let Some(signal) = after {
+            self.retain(signal);
+        }
+        self.marked = self.head;
+        self.markers.push_back((self.head, marker.clone()));
+        self.acquire_from_system();
+    }
+
+    /// Holds the queue for up to five of `markers`, and takes those out.
+    ///
+    /// # Safety
+    ///
+    /// The ring has room for a packet.
+    unsafe fn push_wait(&mut self, markers: &mut Vec<Arc<Marker>>) {
+        self.acquire_from_system();
+        let mut awaited = heapless::Vec::<_, 5>::new();
+        while !awaited.is_full()
+            && let Some(marker) = markers.pop()
+        {
+            if marker.queue != self.hardware.descriptor() && !marker.signal.is_done() {
+                _ = awaited.push(marker);
+            }
+        }
+        if !awaited.is_empty() {
+            let handle = |index| {
+                awaited
+                    .get(index)
+                    .map_or(GpuAddress::NULL, |marker: &Arc<Marker>| marker.signal.handle())
+            };
+            let fences = Fences { barrier: true, ..Fences::NONE };
+            // SAFETY: the ring keeps the signals.
+            unsafe {
+                self.push(Barrier::and(fences, core::array::from_fn(handle), GpuAddress::NULL))
+            };
+            awaited.into_iter().for_each(|marker| self.retain(marker));
+        }
+    }
+
+    /// A marker that completes once the packets before `position` have, or none if they have.
+    pub fn covering(&mut self, device: &Device, position: u64) -> Result<Option<Arc<Marker>>> {
+        self.retire();
+        if position <= self.completed.packet {
+            return Ok(None);
+        }
+        let first = self.markers.partition_point(|(end, _)| end.packet < position);
+        if let Some((_, marker)) = self.markers.get(first) {
+            return Ok(Some(marker.clone()));
+        }
+        let marker = self.prepare_marker(device)?;
+        // SAFETY: the last packet is not a marker, and any such packet leaves a slot for one.
+        unsafe { self.push_marker(&marker, None) };
+        Ok(Some(marker))
+    }
+
+    /// Notes which markers have completed, and lets go of what their packets used.
+    pub fn retire(&mut self) {
+        while let Some((end, marker)) =
+            self.markers.pop_front_if(|(_, marker)| marker.signal.is_done())
+        {
+            self.completed = end;
+            if self.spare.len() < SPARE_MARKERS {
+                self.spare.push(marker);
+            }
+        }
+        while self.retained.pop_front_if(|(end, _)| *end <= self.completed.packet).is_some() {}
+    }
+}

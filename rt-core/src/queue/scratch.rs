@@ -1,0 +1,182 @@
+//! Scratch: the memory behind kernels' private variables and stacks.
+//!
+//! Firmware keeps its own copy of a queue's scratch fields (S6), and stalls when a kernel needs
+//! more than that (S5). Memory is allocated at the launch, where a failure can be returned, and
+//! put on a list. The stall then only has to install the next on the list.
+
+use super::hardware::{AqlQueue, ScratchFields};
+use crate::{Cause, Chore, Device, Error, Result};
+use alloc::{
+    collections::VecDeque,
+    sync::{Arc, Weak},
+};
+use amdgpu_pm4::{
+    Family,
+    queue::AmdQueue,
+    scratch::{ScratchResource, TmpringSize},
+};
+use core::sync::atomic::Ordering::*;
+use kfd::{Buffer, Placement};
+
+/// The most that one wave can have, on every generation (S2).
+pub(crate) const MAX_WAVE_BYTES: u64 = 8_387_584;
+/// A resource descriptor's size has 32 bits (S2).
+const MAX_BYTES_PER_XCC: u64 = u32::MAX as u64;
+
+/// What a launch asks for.
+#[derive(Clone, Copy)]
+pub(crate) struct Demand {
+    /// The private size of a work-item, times the lanes of a wave.
+    pub wave_bytes: u64,
+    pub waves_per_group: u32,
+    pub groups: u64,
+}
+
+struct Backing {
+    _memory: Buffer,
+    fields: ScratchFields,
+    wave_bytes: u64,
+    waves_per_engine: u64,
+}
+
+impl Backing {
+    /// Hardware gives each shader engine an equal share of the slots (S3).
+    fn new(device: &Device, wave_bytes: u64, waves_per_engine: u64) -> Result<Self> {
+        let (node, family) = (device.node(), device.generation().family);
+        let (engines, xccs) = (u64::from(node.shader_engines()), u64::from(node.num_xcc));
+        let bytes = wave_bytes * waves_per_engine * engines;
+        let waves = match family {
+            Family::Gfx9 | Family::Gfx10 => waves_per_engine * engines / xccs,
+            Family::Gfx11 | Family::Gfx12 => waves_per_engine,
+        };
+        let memory = device.allocate_buffer(Placement::Vram.data(), bytes as usize)?;
+        let fields = ScratchFields {
+            base: memory.address(),
+            resource: ScratchResource { base: memory.address(), bytes_per_xcc: bytes / xccs }
+                .encode(family)?,
+            tmpring_size: TmpringSize { waves: waves as u32, wave_bytes }.encode(family)?,
+            wave64_lane_bytes: (wave_bytes / 64) as u32,
+        };
+        Ok(Self { _memory: memory, fields, wave_bytes, waves_per_engine })
+    }
+
+    fn serves(&self, wave_bytes: u64, waves_per_engine: u64) -> bool {
+        self.wave_bytes >= wave_bytes && self.waves_per_engine >= waves_per_engine
+    }
+}
+
+/// One queue's scratch.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    /// What a wave will have once firmware has reached the end of the ring.
+    planned_wave_bytes: u64,
+    /// What each coming stall installs, and whether for one dispatch only.
+    stalls: VecDeque<(Arc<Backing>, bool)>,
+    installed: Option<Arc<Backing>>,
+    /// Has a slot for every wave that the GPU can run, and stays from launch to launch.
+    kept: Option<Arc<Backing>>,
+    /// The latest one-off, which launches share for as long as one of them is queued.
+    one_off: Weak<Backing>,
+}
+
+impl Scratch {
+    /// Whether a kernel can be published without [`plan`](Self::plan).
+    #[inline]
+    pub fn covers(&self, wave_bytes: u64) -> bool {
+        wave_bytes <= self.planned_wave_bytes
+    }
+
+    /// Gets scratch for a kernel, which must be the next to be published.
+    #[cold]
+    pub fn plan(&mut self, device: &Device, demand: Demand) -> Result<()> {
+        let (node, family) = (device.node(), device.generation().family);
+        let wave_bytes = demand.wave_bytes.next_multiple_of(TmpringSize::unit(family).into());
+        device.runtime().require(Chore::Service)?;
+
+        let engines = u64::from(node.shader_engines());
+        let engines_per_xcc = engines / u64::from(node.num_xcc);
+        let all_waves = u64::from(node.compute_units()).div_ceil(engines)
+            * u64::from(node.max_slots_scratch_cu);
+        let all_waves = all_waves.min(u64::from(TmpringSize::MAX_WAVES) / engines_per_xcc);
+        let addressable = MAX_BYTES_PER_XCC / engines_per_xcc / wave_bytes;
+
+        let keep = all_waves <= addressable
+            && wave_bytes * all_waves * engines <= device.scratch_threshold();
+        if keep && !self.kept.as_ref().is_some_and(|kept| kept.serves(wave_bytes, all_waves)) {
+            self.kept = None;
+            self.kept = unless_full(Backing::new(device, wave_bytes, all_waves))?.map(Arc::new);
+        }
+        if let Some(kept) = self.kept.as_ref().filter(|kept| kept.serves(wave_bytes, all_waves)) {
+            self.planned_wave_bytes = kept.wave_bytes;
+            self.stalls.push_back((kept.clone(), false));
+            return Ok(());
+        }
+
+        // An engine must have room for a whole workgroup, or none could start there.
+        let group = u64::from(demand.waves_per_group);
+        let wanted = demand.groups.saturating_mul(group).min(all_waves).min(addressable).max(group);
+        let backing =
+            match self.one_off.upgrade().filter(|shared| shared.serves(wave_bytes, wanted)) {
+                Some(shared) => shared,
+                None => self.allocate_one_off(device, wave_bytes, wanted, group)?,
+            };
+        self.one_off = Arc::downgrade(&backing);
+        self.planned_wave_bytes = 0;
+        self.stalls.push_back((backing, true));
+        Ok(())
+    }
+
+    /// When memory is short, fewer waves run at once.
+    fn allocate_one_off(
+        &self,
+        device: &Device,
+        wave_bytes: u64,
+        mut waves: u64,
+        group: u64,
+    ) -> Result<Arc<Backing>> {
+        while waves > group {
+            if let Some(backing) = unless_full(Backing::new(device, wave_bytes, waves))? {
+                return Ok(Arc::new(backing));
+            }
+            if let Some(shared) =
+                self.one_off.upgrade().filter(|shared| shared.serves(wave_bytes, group))
+            {
+                return Ok(shared);
+            }
+            waves = (waves / 2).max(group);
+        }
+        Backing::new(device, wave_bytes, group).map(Arc::new)
+    }
+
+    /// Answers a stall, if there is one. Firmware has drained the queue by then, so the scratch
+    /// that it had can go (ROCr: `HandleInsufficientScratch`).
+    pub(super) fn serve(&mut self, hardware: &AqlQueue) -> core::result::Result<(), Cause> {
+        const NEEDS_MORE: i64 =
+            AmdQueue::INACTIVE_SCRATCH_WAVE32 | AmdQueue::INACTIVE_SCRATCH_WAVE64;
+        match hardware.stall().load(Acquire) as i64 {
+            0 => {}
+            AmdQueue::INACTIVE_SCRATCH_USED => {
+                hardware.set_scratch(&hardware.no_scratch, false);
+                self.installed = None;
+                // In this order: firmware resumes when the property clears (S7).
+                hardware.stall().store(0, Release);
+                hardware.properties().fetch_and(!AmdQueue::PROPERTY_USE_SCRATCH_ONCE, Release);
+            }
+            code if code & !NEEDS_MORE == 0 => {
+                let (backing, once) = self.stalls.pop_front().ok_or(Cause::Unknown(code as u64))?;
+                hardware.set_scratch(&backing.fields, once);
+                self.installed = Some(backing);
+                hardware.stall().store(0, Release);
+            }
+            code => return Err(Cause::from_inactive_signal(code as u64)),
+        }
+        Ok(())
+    }
+}
+
+fn unless_full(backing: Result<Backing>) -> Result<Option<Backing>> {
+    match backing {
+        Err(Error::OutOfMemory { .. }) => Ok(None),
+        backing => backing.map(Some),
+    }
+}

@@ -1,0 +1,157 @@
+//! The copy engines.
+//!
+//! An SDMA ring runs in order, so a copy that waits holds up all behind it. A ring therefore serves
+//! one compute queue at a time, and a copy that finds none free is done by a kernel instead.
+
+use crate::{Device, Result, shared_memory::SharedMemory, signal::Signal};
+use alloc::{sync::Arc, vec::Vec};
+use amdgpu_pm4::{Compare, Family, GpuAddress, sdma};
+use core::sync::atomic::Ordering::*;
+use kfd::{
+    Buffer, Errno, PAGE_SIZE, Placement, QueueKind, QueueMemory, uapi::KFD_MAX_QUEUE_PRIORITY,
+};
+
+/// All processes share a dozen or so (Q7), so take few.
+const MAX_RINGS: usize = 3;
+const RING_BYTES: u64 = 64 << 10;
+const READ_POINTER: usize = 0;
+const WRITE_POINTER: usize = 64;
+/// Four gigabytes' worth of packets fill less than half a ring.
+pub(crate) const MAX_COPY_BYTES: u64 = 4 << 30;
+
+/// One copy and its place in a stream.
+pub(crate) struct Transfer<'a> {
+    pub dst: GpuAddress,
+    pub src: GpuAddress,
+    pub bytes: u64,
+    /// What it waits for.
+    pub after: Option<&'a Signal>,
+    /// The index of the compute queue whose work it is part of.
+    pub queue: usize,
+}
+
+struct SdmaRing {
+    queue: kfd::Queue,
+    /// In bytes, and never wrapped (Q10).
+    written: u64,
+    /// The compute queue of the last copy, and that copy's signal.
+    last: Option<(usize, Arc<Signal>)>,
+}
+
+impl SdmaRing {
+    fn new(device: &Device) -> Result<Option<Self>> {
+        let gpu = device.gpu()?;
+        let ring = Buffer::new(gpu, Placement::UncachedHost.executable(), RING_BYTES as usize)?;
+        let mut control = Buffer::new(gpu, Placement::UncachedHost.data(), PAGE_SIZE)?;
+        control.initialize(0, [0u8; PAGE_SIZE]);
+        let memory = QueueMemory {
+            ring,
+            control,
+            read_pointer: READ_POINTER,
+            write_pointer: WRITE_POINTER,
+            end_of_pipe: None,
+            save_area: None,
+        };
+        // SAFETY: the pointers are equal, so the ring is empty.
+        match unsafe { kfd::Queue::new(gpu, QueueKind::Sdma, KFD_MAX_QUEUE_PRIORITY, memory) } {
+            Err(error) if matches!(error.errno, Errno::ENOMEM | Errno::ENOSPC) => Ok(None),
+            queue => Ok(Some(Self { queue: queue?, written: 0, last: None })),
+        }
+    }
+
+    /// Returns false if the ring has no room.
+    fn publish(&mut self, words: &[u32]) -> bool {
+        let QueueMemory { ring, control, .. } = self.queue.memory();
+        let bytes = size_of_val(words) as u64;
+        // No packet may cross the end, and the ring may never be quite full (Q17).
+        let to_end = RING_BYTES - self.written % RING_BYTES;
+        let padding = if bytes > to_end { to_end } else { 0 };
+        if self.written + padding + bytes >= control.u64_at(READ_POINTER).load(Acquire) + RING_BYTES
+        {
+            return false;
+        }
+        let nops = core::iter::repeat_n(&0, padding as usize / 4);
+        for &word in nops.chain(words) {
+            ring.u32_at((self.written % RING_BYTES) as usize).store(word, Relaxed);
+            self.written += 4;
+        }
+        control.u64_at(WRITE_POINTER).store(self.written, Release);
+        self.queue.ring_doorbell(self.written);
+        true
+    }
+}
+
+/// One GPU's SDMA rings.
+#[derive(Default)]
+pub(crate) struct CopyEngines {
+    rings: Vec<SdmaRing>,
+    /// The driver has refused a ring.
+    exhausted: bool,
+    words: Vec<u32>,
+}
+
+impl CopyEngines {
+    /// Starts a copy and returns its signal, or none if no ring can take it.
+    ///
+    /// # Safety
+    ///
+    /// Both ranges, and the signal that the copy waits for, stay valid until it completes.
+    pub unsafe fn submit(
+        &mut self,
+        device: &Device,
+        transfer: &Transfer,
+    ) -> Result<Option<Arc<Signal>>> {
+        let Some(index) = self.borrow(device, transfer.queue)? else { return Ok(None) };
+        let done = Arc::new(Signal::new(device, None)?);
+        self.encode(device, transfer, &done)?;
+        let ring = &mut self.rings[index];
+        if !ring.publish(&self.words) {
+            return Ok(None);
+        }
+        ring.last = Some((transfer.queue, done.clone()));
+        Ok(Some(done))
+    }
+
+    fn borrow(&mut self, device: &Device, queue: usize) -> Result<Option<usize>> {
+        let free = |ring: &SdmaRing| {
+            ring.last.as_ref().is_none_or(|(user, done)| *user == queue || done.is_done())
+        };
+        if let Some(index) = self.rings.iter().position(free) {
+            return Ok(Some(index));
+        }
+        if self.exhausted || self.rings.len() == MAX_RINGS || device.node().num_sdma_engines == 0 {
+            return Ok(None);
+        }
+        let ring = SdmaRing::new(device)?;
+        self.exhausted = ring.is_none();
+        self.rings.extend(ring);
+        Ok((!self.exhausted).then(|| self.rings.len() - 1))
+    }
+
+    /// The sequence of ROCr's `BlitSdma::SubmitCommand` (Q18). No thread sleeps on the signal, so
+    /// it needs no interrupt; and it has one writer, so a fence serves with or without atomics.
+    fn encode(&mut self, device: &Device, transfer: &Transfer, done: &Signal) -> Result<()> {
+        let family = device.generation().family;
+        // On gfx9 SDMA does not go through the L2 cache.
+        let through_l2 = family != Family::Gfx9;
+        let words = &mut self.words;
+        words.clear();
+        if let Some(after) = transfer.after {
+            words.extend(sdma::Poll::new(after.low_word(), Compare::Equal, 0).encode()?);
+        }
+        if !device.host_link().xgmi {
+            words.extend(sdma::HDP_FLUSH);
+        }
+        if through_l2 {
+            words.extend(sdma::Gcr::INVALIDATE.encode()?);
+        }
+        for copy in sdma::CopyLinear::split(transfer.dst, transfer.src, transfer.bytes) {
+            words.extend(copy.encode()?);
+        }
+        if through_l2 {
+            words.extend(sdma::Gcr::WRITE_BACK.encode()?);
+        }
+        words.extend(sdma::Fence::new(family, done.low_word(), 0).encode()?);
+        Ok(())
+    }
+}

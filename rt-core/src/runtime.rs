@@ -1,0 +1,146 @@
+//! The runtime: the driver, and the devices found through it.
+
+use crate::{
+    Device, Error, Failure, Options, Result, Unavailable,
+    device::DeviceState,
+    discovery::discover,
+    memory::Registry,
+    settings::{Settings, Spawn},
+    system::System,
+};
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use core::sync::atomic::AtomicU64;
+use kfd::{Driver, Errno, Host, Lazy, Mutex, Version};
+
+/// The process's GPUs. A clone is the same runtime.
+///
+/// Starting one reads the topology and binds nothing: a GPU costs nothing until it is used. From
+/// then on the driver serves no other runtime in the process, even after this one is dropped (K2).
+#[derive(Clone)]
+pub struct Runtime(pub(crate) Arc<Shared>);
+
+/// Fields are dropped in order: the queues go before the memory that they use.
+pub(crate) struct Shared {
+    devices: Vec<Arc<DeviceState>>,
+    pub memory: Mutex<Registry>,
+    pub system: Lazy<System>,
+    pub driver: Arc<Driver>,
+    pub host: Arc<dyn Host>,
+    pub failure: spin::Once<Arc<Failure>>,
+    /// When, in nanoseconds, a query next asks the driver about faults.
+    pub next_fault_check: AtomicU64,
+    pub spawn: Option<Box<Spawn>>,
+    /// Made once the chore has a thread.
+    pub chores: [Lazy<()>; 1],
+    error_reports: Lazy<()>,
+    settings: Settings,
+    skipped: Vec<Unavailable>,
+}
+
+impl Runtime {
+    /// Starts on `host`, with no variables and no threads.
+    pub fn new(host: impl Host) -> Result<Self> {
+        Self::with_options(host, Options::default())
+    }
+
+    /// Starts on `host`. It is an error if no GPU can be used.
+    pub fn with_options(host: impl Host, options: Options) -> Result<Self> {
+        Self::start(Arc::new(host), options)
+    }
+
+    fn start(host: Arc<dyn Host>, options: Options) -> Result<Self> {
+        let driver = Driver::open(&host).map_err(|error| {
+            Error::NoDevice(
+                [Unavailable::DeviceNode { path: kfd::KFD_PATH.into(), errno: error.errno }].into(),
+            )
+        })?;
+        let settings = Settings::read(&options)?;
+        let (found, skipped) = discover(&driver, &options)?;
+        if found.is_empty() {
+            return Err(Error::NoDevice(skipped.into()));
+        }
+        let xnack = found.iter().any(|gpu| gpu.processor.has_xnack()) && driver.xnack()?;
+        let devices = found.into_iter().enumerate();
+        Ok(Self(Arc::new(Shared {
+            devices: devices
+                .map(|(index, gpu)| Arc::new(DeviceState::new(&host, index, gpu, xnack)))
+                .collect(),
+            memory: Mutex::new(&host, Registry::default()),
+            system: Lazy::new(&host),
+            driver,
+            failure: spin::Once::new(),
+            next_fault_check: AtomicU64::new(0),
+            spawn: options.spawn,
+            chores: core::array::from_fn(|_| Lazy::new(&host)),
+            error_reports: Lazy::new(&host),
+            settings,
+            skipped,
+            host,
+        })))
+    }
+
+    /// The usable GPUs. There is at least one.
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> {
+        self.0.devices.iter().map(|state| Device::new(self.clone(), state.clone()))
+    }
+
+    /// The GPU at `index`.
+    pub fn device(&self, index: usize) -> Result<Device> {
+        let devices = &self.0.devices;
+        let state =
+            devices.get(index).ok_or(Error::NoSuchDevice { index, count: devices.len() })?;
+        Ok(Device::new(self.clone(), state.clone()))
+    }
+
+    /// Why the driver's other GPUs cannot be used.
+    pub fn skipped(&self) -> &[Unavailable] {
+        &self.0.skipped
+    }
+
+    /// The version of the driver's interface.
+    pub fn driver_version(&self) -> Version {
+        self.0.driver.version()
+    }
+
+    /// Waits for the work so far on every device.
+    pub fn synchronize(&self) -> Result<()> {
+        self.active_devices().try_for_each(|device| device.synchronize())
+    }
+
+    pub(crate) fn active_devices(&self) -> impl Iterator<Item = Device> {
+        let active = self.0.devices.iter().filter(|state| state.is_active());
+        active.map(|state| Device::new(self.clone(), state.clone()))
+    }
+
+    pub(crate) fn host(&self) -> &Arc<dyn Host> {
+        &self.0.host
+    }
+
+    #[inline]
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    /// Sets up what all GPUs share, through the first that is used (K1).
+    pub(crate) fn start_system(&self, gpu: &Arc<kfd::Gpu>) -> Result<&System> {
+        // As in ROCr: older firmware reports errors through the inactive signal instead (K8).
+        let capable =
+            |state: &Arc<DeviceState>| state.has(kfd::uapi::HSA_CAP_TRAP_DEBUG_FIRMWARE_SUPPORTED);
+        if self.driver_version() >= Version::RUNTIME_ENABLE && self.0.devices.iter().all(capable) {
+            self.0
+                .error_reports
+                .get_or_make(|| self.0.driver.enable_error_reports().map_err(name_conflict))?;
+        }
+        self.0.system.get_or_make(|| System::new(gpu).map_err(name_conflict))
+    }
+}
+
+/// Recognises how the driver refuses a second runtime (K2, K8, K9).
+pub(crate) fn name_conflict(error: kfd::Error) -> Error {
+    use kfd::uapi::{CreateEventArgs, Ioctl};
+    match error.errno {
+        Errno::EBUSY | Errno::EEXIST => Error::SecondRuntime(error),
+        Errno::EINVAL if error.operation == CreateEventArgs::NAME => Error::SecondRuntime(error),
+        _ => error.into(),
+    }
+}

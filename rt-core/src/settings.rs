@@ -1,0 +1,81 @@
+//! What a host tells the runtime when it starts.
+
+use crate::{Error, Result, Runtime};
+use alloc::{boxed::Box, format, string::String};
+
+/// Work that the runtime cannot do inside its callers' calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chore {
+    /// Answering the GPU: scratch stalls, `printf` and device `malloc`.
+    Service,
+}
+
+/// Starts a thread that calls [`Runtime::work`], and says whether it could.
+pub type Spawn = dyn Fn(Runtime, Chore) -> bool + Send + Sync;
+
+/// How a [`Runtime`] is set up. The default has no variables and no threads.
+pub struct Options<'a> {
+    /// Looks up an environment variable, such as `HIP_VISIBLE_DEVICES`.
+    pub variables: &'a dyn Fn(&str) -> Option<String>,
+    /// Called once for each chore, before the first work that needs it is published. Without it,
+    /// chores are done inside waits and [`Runtime::poll`].
+    pub spawn: Option<Box<Spawn>>,
+}
+
+impl Default for Options<'_> {
+    fn default() -> Self {
+        Self { variables: &|_| None, spawn: None }
+    }
+}
+
+/// Compose files and `--env-file` pass on the quotes and line ends that a shell would remove.
+pub(crate) fn unquoted(value: &str) -> &str {
+    value.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\'')
+}
+
+impl Options<'_> {
+    /// Parses a variable. An empty one counts as unset.
+    pub(crate) fn variable<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(value) = (self.variables)(name) else { return Ok(None) };
+        match unquoted(&value) {
+            "" => Ok(None),
+            value => match parse(value) {
+                None => Err(Error::Setting(
+                    format!("{name} is {value:?}, but must be {expected}").into(),
+                )),
+                parsed => Ok(parsed),
+            },
+        }
+    }
+}
+
+/// The variables that matter after start-up.
+pub(crate) struct Settings {
+    /// The most hardware queues that streams of one priority spread over.
+    pub max_queues: usize,
+    /// Whether each launch waits for its kernel.
+    pub launch_blocking: bool,
+}
+
+impl Settings {
+    const DEFAULT_MAX_QUEUES: usize = 16;
+
+    pub fn read(options: &Options) -> Result<Self> {
+        let max_queues = options.variable("GPU_MAX_HW_QUEUES", "a number above 0", |value| {
+            value.parse().ok().filter(|&count| count > 0)
+        })?;
+        let launch_blocking = options.variable("HIP_LAUNCH_BLOCKING", "0 or 1", |value| {
+            let number = value.parse::<u32>().map(|number| number != 0);
+            number.or_else(|_| value.to_ascii_lowercase().parse()).ok()
+        })?;
+        Ok(Self {
+            max_queues: max_queues.unwrap_or(Self::DEFAULT_MAX_QUEUES),
+            launch_blocking: launch_blocking.unwrap_or(false),
+        })
+    }
+}

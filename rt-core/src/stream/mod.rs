@@ -1,0 +1,210 @@
+//! Streams: work that runs in order.
+
+mod builtin;
+mod launch;
+mod order;
+mod transfer;
+
+pub(crate) use order::{Activity, Class};
+
+use crate::{
+    Device, Event, Result,
+    queue::{ComputeQueue, Lease, Marker, Need, QueueState},
+};
+use alloc::{sync::Arc, vec::Vec};
+use kfd::{Host, Mutex};
+
+/// Which queues the GPU's scheduler prefers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Priority {
+    Low,
+    #[default]
+    Normal,
+    High,
+}
+
+impl Priority {
+    /// ROCr's values (libhsakmt: queues.c). The highest of all is left to the copy engines.
+    pub(crate) fn for_driver(self) -> u32 {
+        match self {
+            Self::Low => 0,
+            Self::Normal => 7,
+            Self::High => 11,
+        }
+    }
+}
+
+/// How a [`Stream`] is set up.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StreamOptions {
+    /// Whether it and the device's [null stream](Device::null_stream) wait for each other.
+    pub blocking: bool,
+    /// Its priority.
+    pub priority: Priority,
+}
+
+/// A sequence of launches, copies and fills on one device. Each starts when the one before it has
+/// finished; different streams run side by side.
+///
+/// A stream costs nothing until it is used, and may be shared between threads. Its work goes on
+/// after it is dropped. A clone is the same stream.
+#[derive(Clone)]
+pub struct Stream {
+    device: Device,
+    inner: Arc<Inner>,
+}
+
+pub(crate) struct Inner {
+    class: Class,
+    options: StreamOptions,
+    state: Mutex<State>,
+}
+
+struct State {
+    lease: Lease,
+    /// The position after the stream's last packet in the leased queue.
+    end: u64,
+    /// What its next work must wait for.
+    waits: Vec<Arc<Marker>>,
+    seen_activity: u64,
+}
+
+impl Inner {
+    pub fn new(host: &Arc<dyn Host>, class: Class, options: StreamOptions) -> Arc<Self> {
+        let state = State { lease: Lease::NONE, end: 0, waits: Vec::new(), seen_activity: 0 };
+        Arc::new(Self { class, options, state: Mutex::new(host, state) })
+    }
+}
+
+/// A locked queue with room for a piece of work.
+pub(crate) struct Turn<'a> {
+    pub queue: &'a ComputeQueue,
+    pub state: &'a mut QueueState,
+    /// The queue's index on its device.
+    pub index: usize,
+}
+
+impl Stream {
+    pub(crate) fn from_parts(device: Device, inner: Arc<Inner>) -> Self {
+        Self { device, inner }
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// How it was set up.
+    pub fn options(&self) -> &StreamOptions {
+        &self.inner.options
+    }
+
+    /// Marks the end of the work so far, and the time at which that is reached.
+    pub fn record(&self) -> Result<Event> {
+        let marker = self.submit(Need::packets(1), |turn| {
+            let marker = turn.state.ring.prepare_marker(&self.device)?;
+            // SAFETY: the ring has room.
+            unsafe { turn.state.ring.push_marker(&marker, None) };
+            Ok(marker)
+        })?;
+        Ok(Event::new(self.device.clone(), marker))
+    }
+
+    /// Makes later work wait for `event`, which may be another device's. The caller does not wait.
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        self.device.same_runtime(event.device())?;
+        self.inner.state.lock().waits.push(event.marker().clone());
+        self.submit(Need::packets(0), |_| Ok(()))
+    }
+
+    /// Waits until the work so far has finished, and its writes are visible to the host.
+    pub fn synchronize(&self) -> Result<()> {
+        let (own, others) = self.frontier()?;
+        others
+            .iter()
+            .chain(&own)
+            .try_for_each(|marker| self.device.runtime().wait_for(&marker.signal))?;
+        self.device.runtime().check()
+    }
+
+    /// Whether the work so far has finished.
+    pub fn is_idle(&self) -> Result<bool> {
+        let (own, others) = self.frontier()?;
+        self.device.runtime().poll()?;
+        Ok(others.iter().chain(&own).all(|marker| marker.signal.is_done()))
+    }
+
+    /// An event for the stream's own work so far, unless that is complete. It adds no packet if the
+    /// work ends in a marker already.
+    pub(crate) fn tail(&self) -> Result<Option<Event>> {
+        Ok(self.frontier()?.0.map(|marker| Event::new(self.device.clone(), marker)))
+    }
+
+    /// The markers that end the stream's own work, and the work that it follows.
+    #[allow(clippy::type_complexity)]
+    fn frontier(&self) -> Result<(Option<Arc<Marker>>, Vec<Arc<Marker>>)> {
+        self.device.runtime().check()?;
+        let Some(active) = self.device.active() else { return Ok((None, Vec::new())) };
+        let state = &mut *self.inner.state.lock();
+        active.activity.gather(
+            &self.device,
+            self.inner.class,
+            &mut state.seen_activity,
+            &mut state.waits,
+        )?;
+        let own = match active.queues.lock(state.lease) {
+            Some((_, mut queue)) => queue.ring.covering(&self.device, state.end)?,
+            None => None,
+        };
+        Ok((own, state.waits.clone()))
+    }
+
+    /// Publishes one piece of work: gets a queue, writes the waits that come first, and calls
+    /// `write` once the rings have room for `need`. No lock is held while they are full.
+    #[inline]
+    pub(crate) fn submit<R>(
+        &self,
+        need: Need,
+        write: impl FnOnce(Turn<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let (device, class) = (&self.device, self.inner.class);
+        let active = device.activate()?;
+        loop {
+            device.runtime().check()?;
+            let mut guard = self.inner.state.lock();
+            let state = &mut *guard;
+            active.activity.gather(device, class, &mut state.seen_activity, &mut state.waits)?;
+            let (queue, mut locked) = match active.queues.lock(state.lease) {
+                Some(held) => held,
+                None => {
+                    let (lease, held) = active.queues.lend(device, self.inner.options.priority)?;
+                    (state.lease, state.end) = (lease, 0);
+                    held
+                }
+            };
+
+            let before = locked.ring.position();
+            let ready = state.waits.is_empty() && locked.ring.has_room(need);
+            let prepared =
+                if ready { Ok(None) } else { locked.ring.prepare(device, &mut state.waits, need) };
+            let mut publish_end = |locked: &mut QueueState| {
+                let end = locked.ring.position();
+                if end != before {
+                    state.end = end;
+                    locked.class_end[class as usize] = end;
+                    active.activity.note(class);
+                }
+            };
+            let Ok(None) = prepared else {
+                publish_end(&mut locked);
+                drop((locked, guard));
+                prepared?.map_or(Ok(()), |full| queue.wait_for_room(device, full))?;
+                continue;
+            };
+            let result = write(Turn { queue, state: &mut locked, index: state.lease.index });
+            publish_end(&mut locked);
+            return result;
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The implicit order between the null stream and blocking streams.
+//!
+//! Each must wait for the other's earlier work. Queues record where each class's work ends, so
+//! finding it never visits streams; and a counter tells when there is none to find.
+
+use crate::{Device, Result, queue::Marker};
+use alloc::{sync::Arc, vec::Vec};
+use core::sync::atomic::{AtomicU64, Ordering::*};
+
+/// How a stream is ordered against others on its device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Null,
+    Blocking,
+    Independent,
+}
+
+impl Class {
+    pub const COUNT: usize = 3;
+
+    #[inline]
+    fn follows(self) -> Option<Self> {
+        match self {
+            Self::Null => Some(Self::Blocking),
+            Self::Blocking => Some(Self::Null),
+            Self::Independent => None,
+        }
+    }
+}
+
+/// A counter for each class: odd if the class has published work since anyone last looked. It is
+/// written only when that changes, so streams that launch in parallel share no written line.
+#[derive(Default)]
+pub(crate) struct Activity([AtomicU64; Class::COUNT]);
+
+impl Activity {
+    /// Notes new work. Its queue must still be locked: then a stream that has looked either finds
+    /// the work there, or has made the counter even before this reads it.
+    #[inline]
+    pub fn note(&self, class: Class) {
+        let counter = &self.0[class as usize];
+        if counter.load(Relaxed) & 1 == 0 {
+            counter.fetch_or(1, Release);
+        }
+    }
+
+    /// Adds to `waits` whatever a stream of `class` must follow and has not `seen`.
+    #[inline]
+    pub fn gather(
+        &self,
+        device: &Device,
+        class: Class,
+        seen: &mut u64,
+        waits: &mut Vec<Arc<Marker>>,
+    ) -> Result<()> {
+        match class.follows() {
+            Some(other) if self.0[other as usize].load(Acquire) != *seen => {
+                *seen = self.collect(device, other, waits)?;
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn collect(&self, device: &Device, class: Class, waits: &mut Vec<Arc<Marker>>) -> Result<u64> {
+        let make_even = |count: u64| (count & 1 == 1).then_some(count + 1);
+        let (Ok(count) | Err(count)) =
+            self.0[class as usize].fetch_update(AcqRel, Acquire, make_even);
+        waits.retain(|marker| !marker.signal.is_done());
+        for queue in device.queues() {
+            let mut state = queue.state.lock();
+            let end = state.class_end[class as usize];
+            waits.extend(state.ring.covering(device, end)?);
+        }
+        Ok(count.next_multiple_of(2))
+    }
+}

@@ -1,0 +1,260 @@
+//! Copies and fills.
+//!
+//! Kernels do the small ones and those within a GPU. SDMA does large ones to and from the host,
+//! which leaves the compute units free. The GPU cannot reach ordinary host memory, so that is staged.
+
+use super::Turn;
+use crate::{
+    Error, Event, MemoryKind, Plain, Result, Stream,
+    queue::{Need, sdma},
+};
+use amdgpu_pm4::GpuAddress;
+use core::ptr;
+
+/// Up to here a kernel has finished before SDMA has started (clr: `GPU_FORCE_BLIT_COPY_SIZE`).
+const SMALL_COPY_BYTES: usize = 16 << 10;
+/// Staging has two pieces of this size: the CPU copies one while the GPU copies the other.
+const STAGING_BYTES: usize = 512 << 10;
+
+/// One end of a copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// The memory of the stream's GPU.
+    Local,
+    /// The memory of another GPU.
+    Peer(usize),
+    Pinned,
+    Pageable,
+}
+
+fn gpu_address(pointer: *const u8) -> GpuAddress {
+    GpuAddress::new(pointer.expose_provenance() as u64)
+}
+
+impl Stream {
+    /// Copies `bytes` between any two kinds of memory, in stream order.
+    ///
+    /// Ordinary host memory has been read or written by the time this returns, which may mean
+    /// waiting for the stream. So does another GPU's memory. Other copies happen later.
+    ///
+    /// # Safety
+    ///
+    /// Host memory is valid for the copy, and nothing else uses it until the copy is over.
+    pub unsafe fn copy_raw(&self, dst: *mut u8, src: *const u8, bytes: usize) -> Result<()> {
+        use Place::*;
+        if bytes == 0 {
+            return self.device.runtime().check();
+        }
+        let (to, from) = (gpu_address(dst), gpu_address(src));
+        // SAFETY: the runtime's own ranges have been checked, and the caller vouches for the rest.
+        unsafe {
+            match (self.locate(to, bytes)?, self.locate(from, bytes)?) {
+                (Local, Local) | (Pinned, Pinned) => self.copy_by_kernel(to, from, bytes),
+                (Local, Pinned) | (Pinned, Local) => self.copy_across(to, from, bytes),
+                (Local, Pageable) => {
+                    self.upload_pageable(to, core::slice::from_raw_parts(src, bytes))
+                }
+                (Pageable, Local) => self.download_pageable(dst, from, bytes),
+                (Pinned | Pageable, Pinned | Pageable) => {
+                    self.synchronize().map(|()| ptr::copy(src, dst, bytes))
+                }
+                (Peer(owner), Pinned | Pageable) | (Pinned | Pageable, Peer(owner)) => {
+                    self.on_peer(owner, |stream| stream.copy_raw(dst, src, bytes))
+                }
+                (Peer(owner), Peer(other)) if owner == other => {
+                    self.on_peer(owner, |stream| stream.copy_raw(dst, src, bytes))
+                }
+                (Local | Peer(_), Local | Peer(_)) => self.copy_through_host(dst, src, bytes),
+            }
+        }
+    }
+
+    /// [`copy_raw`](Self::copy_raw), and then a wait for the stream.
+    ///
+    /// # Safety
+    ///
+    /// Host memory is valid for the copy, and nothing else uses it meanwhile.
+    pub unsafe fn copy_and_wait(&self, dst: *mut u8, src: *const u8, bytes: usize) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        let copied = unsafe { self.copy_raw(dst, src, bytes) };
+        // Even a copy that failed may have begun.
+        copied.and(self.synchronize())
+    }
+
+    /// Sets `count` elements of device or pinned memory. An element is 1, 2 or 4 bytes.
+    ///
+    /// # Safety
+    ///
+    /// If the memory is pinned, the host does not use it until the fill is over.
+    pub unsafe fn fill_raw<T: Plain>(&self, dst: GpuAddress, value: T, count: usize) -> Result<()> {
+        const { assert!(matches!(size_of::<T>(), 1 | 2 | 4), "an element is 1, 2 or 4 bytes") };
+        let pattern = core::array::from_fn(|index| value.as_bytes()[index % size_of::<T>()]);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            self.fill_bytes(dst, u32::from_le_bytes(pattern), count.saturating_mul(size_of::<T>()))
+        }
+    }
+
+    unsafe fn fill_bytes(&self, dst: GpuAddress, pattern: u32, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return self.device.runtime().check();
+        }
+        // SAFETY: the range has been checked.
+        unsafe {
+            match self.locate(dst, bytes)? {
+                Place::Local | Place::Pinned => self.fill_by_kernel(dst, pattern, bytes),
+                Place::Peer(owner) => {
+                    self.on_peer(owner, |stream| stream.fill_by_kernel(dst, pattern, bytes))
+                }
+                Place::Pageable => Err(Error::NotAllocated(dst)),
+            }
+        }
+    }
+
+    fn locate(&self, address: GpuAddress, bytes: usize) -> Result<Place> {
+        let registry = self.device.runtime().0.memory.lock();
+        let Some(found) = registry.find(address.get()) else {
+            let is_bad = address.is_null() || registry.owns(address.get());
+            return if is_bad { Err(Error::NotAllocated(address)) } else { Ok(Place::Pageable) };
+        };
+        let available = found.bytes - (address - found.address) as usize;
+        if bytes > available {
+            return Err(Error::Overrun { address, bytes, available });
+        }
+        Ok(match found.class.kind {
+            MemoryKind::Pinned => Place::Pinned,
+            MemoryKind::Device if found.class.device == self.device.index() => Place::Local,
+            MemoryKind::Device => Place::Peer(found.class.device),
+        })
+    }
+
+    /// Has another GPU do the work, between this stream's earlier and later work.
+    fn on_peer(&self, owner: usize, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
+        let stream = self.device.runtime().device(owner)?.stream();
+        self.synchronize()?;
+        work(&stream).and(stream.synchronize())
+    }
+
+    /// Copies between two GPUs, neither of which maps the other's memory.
+    unsafe fn copy_through_host(&self, dst: *mut u8, src: *const u8, bytes: usize) -> Result<()> {
+        let piece = bytes.min(2 * STAGING_BYTES);
+        self.with_staging(piece, |staging| {
+            (0..bytes).step_by(piece).try_for_each(|offset| {
+                let len = piece.min(bytes - offset);
+                // SAFETY: both ranges have been checked, and the staging is this call's own.
+                unsafe {
+                    self.copy_raw(staging, src.wrapping_add(offset), len)?;
+                    self.copy_raw(dst.wrapping_add(offset), staging, len)
+                }
+            })
+        })
+    }
+
+    /// Copies between the GPU's memory and pinned memory.
+    unsafe fn copy_across(&self, dst: GpuAddress, src: GpuAddress, bytes: usize) -> Result<()> {
+        for offset in (0..bytes as u64).step_by(sdma::MAX_COPY_BYTES as usize) {
+            let (dst, src, bytes) =
+                (dst + offset, src + offset, sdma::MAX_COPY_BYTES.min(bytes as u64 - offset));
+            let by_engine = |turn: Turn| {
+                // SAFETY: passed on to the caller.
+                unsafe { self.copy_by_engine(turn, dst, src, bytes) }
+            };
+            if bytes <= SMALL_COPY_BYTES as u64 || !self.submit(Need::packets(2), by_engine)? {
+                // SAFETY: passed on to the caller.
+                unsafe { self.copy_by_kernel(dst, src, bytes as usize) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The copy runs between two markers of the compute queue, so the stream's order stays in one
+    /// place, and the second invalidates whatever the GPU has cached of the destination (M8).
+    /// Returns false if no engine can take it.
+    unsafe fn copy_by_engine(
+        &self,
+        turn: Turn,
+        dst: GpuAddress,
+        src: GpuAddress,
+        bytes: u64,
+    ) -> Result<bool> {
+        let (device, ring) = (&self.device, &mut turn.state.ring);
+        let before = ring.covering(device, ring.position())?;
+        let after = ring.prepare_marker(device)?;
+        let awaited = before.as_ref().map(|marker| &marker.signal);
+        let transfer = sdma::Transfer { dst, src, bytes, after: awaited, queue: turn.index };
+        // SAFETY: the caller vouches for the ranges, and the ring keeps the first marker.
+        let Some(copied) =
+            (unsafe { device.activate()?.copy_engines.lock().submit(device, &transfer) })?
+        else {
+            return Ok(false);
+        };
+        // SAFETY: the ring has room for both markers.
+        unsafe { ring.push_marker(&after, Some(copied)) };
+        if let Some(before) = before {
+            ring.retain(before);
+        }
+        Ok(true)
+    }
+
+    /// Copies ordinary host memory to memory that this GPU maps.
+    pub(crate) unsafe fn upload_pageable(&self, dst: GpuAddress, src: &[u8]) -> Result<()> {
+        if src.len() <= SMALL_COPY_BYTES {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.upload_by_kernel(dst, src) };
+        }
+        let mut in_flight: [Option<Event>; 2] = [None, None];
+        self.with_staging(src.len().min(2 * STAGING_BYTES), |staging| {
+            src.chunks(STAGING_BYTES).enumerate().try_for_each(|(index, piece)| {
+                in_flight[index % 2].take().map_or(Ok(()), |event| event.synchronize())?;
+                let stage = staging.wrapping_add(index % 2 * STAGING_BYTES);
+                // SAFETY: this half of the staging is idle, and the caller vouches for `dst`.
+                unsafe {
+                    ptr::copy_nonoverlapping(piece.as_ptr(), stage, piece.len());
+                    self.copy_across(
+                        dst + (index * STAGING_BYTES) as u64,
+                        gpu_address(stage),
+                        piece.len(),
+                    )?;
+                }
+                in_flight[index % 2] = self.tail()?;
+                Ok(())
+            })
+        })
+    }
+
+    /// Copies memory that this GPU maps to ordinary host memory.
+    unsafe fn download_pageable(&self, dst: *mut u8, src: GpuAddress, bytes: usize) -> Result<()> {
+        self.with_staging(bytes.min(2 * STAGING_BYTES), |staging| {
+            let stage = |offset: usize| staging.wrapping_add(offset % (2 * STAGING_BYTES));
+            let len = |offset: usize| STAGING_BYTES.min(bytes - offset);
+            let fetch = |offset: usize| {
+                if offset >= bytes {
+                    return Ok(None);
+                }
+                // SAFETY: this half of the staging is idle, and the caller vouches for `src`.
+                unsafe {
+                    self.copy_across(gpu_address(stage(offset)), src + offset as u64, len(offset))
+                }?;
+                self.tail()
+            };
+            let mut next = fetch(0)?;
+            for offset in (0..bytes).step_by(STAGING_BYTES) {
+                let arriving = core::mem::replace(&mut next, fetch(offset + STAGING_BYTES)?);
+                arriving.map_or(Ok(()), |event| event.synchronize())?;
+                // SAFETY: the piece has arrived, and the caller vouches for `dst`.
+                unsafe { ptr::copy_nonoverlapping(stage(offset), dst.add(offset), len(offset)) };
+            }
+            Ok(())
+        })
+    }
+
+    /// Lends pinned memory to work on this stream, and takes it back when that is over. If that
+    /// cannot be known, the memory is never used again.
+    fn with_staging(&self, bytes: usize, work: impl FnOnce(*mut u8) -> Result<()>) -> Result<()> {
+        let staging = self.device.allocate(MemoryKind::Pinned, 0, bytes)?;
+        let result = work(ptr::with_exposed_provenance_mut(staging.get() as usize));
+        self.synchronize()?;
+        // SAFETY: only this stream was given the memory.
+        unsafe { self.device.runtime().free_idle(staging) }.and(result)
+    }
+}

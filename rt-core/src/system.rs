@@ -1,0 +1,77 @@
+//! What all active GPUs share: the event page, and host memory that each of them can reach.
+
+use crate::{Result, signal::Signals};
+use alloc::{
+    sync::{Arc, Weak},
+    vec::Vec,
+};
+use kfd::{Buffer, BufferKind, Errno, Gpu, Mutex};
+
+/// Made when the first GPU is activated.
+pub(crate) struct System {
+    /// Raised by queue errors, scratch stalls and hostcalls. Every sleeper listens for it.
+    pub attention: Option<kfd::Event>,
+    pub events: kfd::Events,
+    pub signals: Arc<Signals>,
+    portable: Mutex<Portable>,
+}
+
+#[derive(Default)]
+struct Portable {
+    gpus: Vec<Arc<Gpu>>,
+    buffers: Vec<Weak<Buffer>>,
+}
+
+/// Takes the event if the driver has one left. Without one, waits poll (K10).
+pub(crate) fn unless_exhausted(event: kfd::Result<kfd::Event>) -> Result<Option<kfd::Event>> {
+    match event {
+        Err(error) if error.errno == Errno::ENOSPC => Ok(None),
+        event => Ok(Some(event?)),
+    }
+}
+
+impl System {
+    /// `events` can be made only once, so nothing after it may fail: without an attention event,
+    /// whatever the reason, sleepers look for themselves.
+    pub fn new(gpu: &Arc<Gpu>) -> kfd::Result<Self> {
+        let host = gpu.driver().host();
+        let events = kfd::Events::new(gpu)?;
+        Ok(Self {
+            attention: events.create().ok(),
+            events,
+            signals: Arc::new(Signals::new(host)),
+            portable: Mutex::new(host, Portable::default()),
+        })
+    }
+
+    /// Maps the event page and all portable memory on a GPU that is about to be used (K9, M2).
+    pub fn admit(&self, gpu: &Arc<Gpu>) -> Result<()> {
+        self.events.map_on(gpu)?;
+        let mut portable = self.portable.lock();
+        portable
+            .buffers
+            .iter()
+            .filter_map(Weak::upgrade)
+            .try_for_each(|buffer| buffer.map_on(gpu))?;
+        portable.gpus.push(gpu.clone());
+        Ok(())
+    }
+
+    /// Allocates host memory, through `gpu`, that every active GPU can reach, now or later.
+    pub fn allocate(
+        &self,
+        gpu: &Arc<Gpu>,
+        kind: BufferKind,
+        len: usize,
+    ) -> kfd::Result<Arc<Buffer>> {
+        let buffer = Arc::new(Buffer::new(gpu, kind, len)?);
+        let Portable { gpus, buffers } = &mut *self.portable.lock();
+        gpus.iter().try_for_each(|gpu| buffer.map_on(gpu))?;
+        if buffers.len() == buffers.capacity() {
+            buffers.retain(|buffer| buffer.strong_count() > 0);
+            buffers.reserve(buffers.len());
+        }
+        buffers.push(Arc::downgrade(&buffer));
+        Ok(buffer)
+    }
+}

@@ -1,0 +1,172 @@
+//! Waiting for the GPU, and answering it meanwhile.
+//!
+//! A wait holds no lock. It spins briefly and then sleeps in the driver, where it also hears of
+//! faults. Every sleep is bounded, because the driver may drop an interrupt (K10).
+
+use crate::{Cause, Chore, Error, Failure, Result, Runtime, signal::Signal, system::System};
+use alloc::sync::Arc;
+use core::{
+    sync::atomic::{AtomicBool, Ordering::*},
+    time::Duration,
+};
+
+/// About what sleeping and being woken costs, so a wait never costs much more than it must.
+const SPIN: Duration = Duration::from_micros(100);
+const POLLS_PER_CLOCK_READ: u32 = 16;
+const FIRST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(128);
+/// The longest sleep when no interrupt will end it.
+const LONGEST_BLIND_NAP: Duration = Duration::from_millis(8);
+/// How often queries, which never sleep, ask the driver about faults.
+const FAULT_CHECK_INTERVAL: Duration = Duration::from_millis(1);
+
+/// The driver event that a queue's signals share.
+pub(crate) struct Wake {
+    pub event: kfd::Event,
+    /// On drivers without event ages only one thread may sleep on it (K11).
+    taken: AtomicBool,
+}
+
+impl Wake {
+    pub fn new(event: kfd::Event) -> Arc<Self> {
+        Arc::new(Self { event, taken: AtomicBool::new(false) })
+    }
+}
+
+impl Runtime {
+    /// The error that every call gives once a GPU has failed.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.0.failure.get().map_or(Ok(()), |failure| Err(Error::Failed(failure.clone())))
+    }
+
+    /// Answers whatever the GPUs are waiting for, and looks for faults. It never sleeps.
+    ///
+    /// Waits and queries do this themselves. A host with no [`spawn`](crate::Options::spawn) calls
+    /// it from any loop of its own that waits for a kernel.
+    pub fn poll(&self) -> Result<()> {
+        let Some(system) = self.0.system.get() else { return Ok(()) };
+        self.0.host.relax();
+        self.serve();
+        let now = self.0.host.now().as_nanos() as u64;
+        if now >= self.0.next_fault_check.load(Relaxed) {
+            self.0.next_fault_check.store(now + FAULT_CHECK_INTERVAL.as_nanos() as u64, Relaxed);
+            self.sleep(system, [None, None], Duration::ZERO)?;
+        }
+        self.check()
+    }
+
+    /// Does a chore until a GPU fails. It uses no CPU while there is nothing to do.
+    pub fn work(&self, chore: Chore) -> Error {
+        let Chore::Service = chore;
+        loop {
+            if let Err(error) = self.sleep_until(None, true, || false) {
+                return error;
+            }
+        }
+    }
+
+    /// Has the host start the thread for a chore, if it has threads and has not done so yet.
+    pub(crate) fn require(&self, chore: Chore) -> Result<()> {
+        let Some(spawn) = &self.0.spawn else { return Ok(()) };
+        let start = || spawn(self.clone(), chore).then_some(()).ok_or(Error::NoThread);
+        self.0.chores[chore as usize].get_or_make(start).copied()
+    }
+
+    pub(crate) fn wait_for(&self, signal: &Signal) -> Result<()> {
+        self.wait_until(signal.wake(), || signal.is_done())
+    }
+
+    pub(crate) fn wait_until(&self, wake: Option<&Wake>, done: impl Fn() -> bool) -> Result<()> {
+        let mut deadline = None;
+        loop {
+            self.check()?;
+            for _ in 0..POLLS_PER_CLOCK_READ {
+                if done() {
+                    return Ok(());
+                }
+                self.0.host.relax();
+            }
+            let now = self.0.host.now();
+            if now >= *deadline.get_or_insert(now + SPIN) {
+                break;
+            }
+        }
+        let shareable = self.0.system.get().is_some_and(|system| system.events.have_ages());
+        let wake = wake.filter(|wake| shareable || !wake.taken.swap(true, Acquire));
+        let result = self.sleep_until(wake, wake.is_some(), done);
+        if let Some(wake) = wake {
+            wake.taken.store(false, Release);
+        }
+        result
+    }
+
+    fn sleep_until(
+        &self,
+        wake: Option<&Wake>,
+        interrupted: bool,
+        done: impl Fn() -> bool,
+    ) -> Result<()> {
+        let system = self.0.system.get().ok_or(Error::Invalid("no GPU is in use"))?;
+        let longest =
+            if interrupted && system.attention.is_some() { LONGEST_NAP } else { LONGEST_BLIND_NAP };
+        let mut nap = FIRST_NAP;
+        loop {
+            let events = [wake.map(|wake| &wake.event), system.attention.as_ref()];
+            let watched = events.map(|event| event.map(kfd::Event::watch));
+            let served = self.serve();
+            self.check()?;
+            if done() {
+                return Ok(());
+            }
+            nap = if served { FIRST_NAP } else { nap };
+            self.sleep(system, watched, nap)?;
+            nap = longest.min(nap * 2);
+        }
+    }
+
+    fn sleep(
+        &self,
+        system: &System,
+        watched: [Option<kfd::Watch>; 2],
+        nap: Duration,
+    ) -> Result<()> {
+        for exception in system.events.wait(watched, nap)? {
+            let (cause, gpu_id) = Cause::from_exception(exception);
+            // Resets of GPUs that this process does not use are reported too.
+            let device = self.active_devices().find(|device| device.node().gpu_id == gpu_id);
+            if let Some(device) = device {
+                self.fail(device.index(), cause);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether any queue needed something.
+    fn serve(&self) -> bool {
+        let mut served = false;
+        for device in self.active_devices() {
+            for queue in device.queues() {
+                match queue.serve(&device) {
+                    Ok(needed) => served |= needed,
+                    Err(cause) => self.fail(device.index(), cause),
+                }
+            }
+        }
+        served
+    }
+
+    /// A failure ends the waits on all GPUs, since one GPU's queues may be waiting for another's.
+    fn fail(&self, device: usize, cause: Cause) {
+        if self.0.failure.get().is_some() {
+            return;
+        }
+        let kernels = self.device(device).map(|device| device.kernels_in_flight());
+        let failure = Failure { device, cause, kernels: kernels.unwrap_or_default() };
+        self.0.failure.call_once(|| Arc::new(failure));
+        if let Some(attention) = self.0.system.get().and_then(|system| system.attention.as_ref()) {
+            // If this fails, sleepers find out when their nap ends.
+            _ = attention.raise();
+        }
+    }
+}
