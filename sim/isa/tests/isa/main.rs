@@ -6,3 +6,4 @@ mod disassembler;
 mod gpu;
 mod kernels;
 mod opcode_table;
+mod runtime_code;
