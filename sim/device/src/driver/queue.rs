@@ -1,0 +1,352 @@
+//! Creating and changing queues (linux: kfd_chardev.c, kfd_queue.c, kfd_process_queue_manager.c).
+
+use super::file::{DOORBELL_BYTES, KfdRegion};
+use super::{Answer, Call, refuse};
+use crate::engine::{Engine, Progress, Ring};
+use crate::memory::{Buffer, PAGE};
+use crate::{QueueRecord, Record, Rule};
+use amdgpu_pm4::queue::AmdQueue;
+use kfd::{Errno, uapi::*};
+use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::time::Duration;
+
+/// What a doorbell holds until it is rung.
+pub(super) const SILENT: u64 = u64::MAX;
+const EOP_BYTES: u64 = 4096;
+/// An error of the kernel's own, which it lets escape (linux: include/linux/errno.h).
+const ENOTSUPP: Errno = Errno(524);
+
+pub(super) struct Queue {
+    pub gpu: usize,
+    pub ring: Ring,
+    pub engine: Engine,
+    pub save_area: u64,
+    /// Whether the client wants it to run, and whether an error has ended that for good.
+    pub active: bool,
+    pub dead: bool,
+    /// How its last step went, and when harsh mode lets it take the next.
+    pub progress: Progress,
+    pub not_before: Duration,
+    /// An address in each mapping that it holds (Q8). The ring's is first.
+    held: Vec<u64>,
+    has_gws: bool,
+    _sdma_slot: Option<Arc<()>>,
+}
+
+fn check_properties(percentage: u32, priority: u32, ring_size: u32) -> Answer<u64> {
+    if percentage & 0xff > KFD_MAX_QUEUE_PERCENTAGE || priority > KFD_MAX_QUEUE_PRIORITY {
+        let why = format!("the percentage {percentage} or the priority {priority} is too high");
+        return refuse(Rule::Q2, Errno::EINVAL, why);
+    }
+    if ring_size != 0 && !ring_size.is_power_of_two() {
+        return refuse(Rule::Q1, Errno::EINVAL, format!("{ring_size} is not a power of two"));
+    }
+    Ok(ring_size.max(KFD_MIN_QUEUE_RING_SIZE).into())
+}
+
+impl Call<'_> {
+    pub(super) fn create_queue(&mut self, args: &mut CreateQueueArgs) -> Answer {
+        let bytes = check_properties(args.queue_percentage, args.queue_priority, args.ring_size)?;
+        let engine = match args.queue_type {
+            KFD_IOC_QUEUE_TYPE_COMPUTE_AQL => Engine::Aql(Box::default()),
+            KFD_IOC_QUEUE_TYPE_COMPUTE => Engine::Pm4(Box::default()),
+            KFD_IOC_QUEUE_TYPE_SDMA | KFD_IOC_QUEUE_TYPE_SDMA_XGMI => Engine::Sdma(Box::default()),
+            KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID if self.common.config.driver_minor >= 17 => {
+                Engine::Sdma(Box::default())
+            }
+            other => return refuse(Rule::K5, ENOTSUPP, format!("there is no queue type {other}")),
+        };
+        let gpu = self.bound_gpu(args.gpu_id, Errno::ESRCH)?;
+        let (chip, is_sdma) =
+            (self.common.config.gpus[gpu].chip(), matches!(engine, Engine::Sdma(_)));
+        let mut held = self.check_ring(gpu, args, bytes)?;
+        if !is_sdma {
+            held.extend(self.check_compute_buffers(gpu, args)?);
+        }
+        let siblings = || self.process.queues.values().filter(|queue| queue.gpu == gpu);
+        if siblings().count() >= chip.queue_limit {
+            return Err(Errno::ENOSPC.into());
+        }
+        let sdma_slot = is_sdma.then(|| self.take_sdma_slot(gpu, args)).transpose()?;
+        // A doorbell's index differs from its queue's id, so that a client cannot confuse them (Q9).
+        let mut doorbells = (0..DOORBELL_BYTES as u32 / 8).skip(if is_sdma { 0x200 } else { 2 });
+        let doorbell =
+            doorbells.find(|&index| siblings().all(|queue| queue.ring.doorbell != index));
+        let id = (0..).find(|id| !self.process.queues.contains_key(id));
+        let (id, doorbell) = id.zip(doorbell).ok_or(Errno::ENOSPC)?;
+
+        self.check_prudence(gpu, args, is_sdma);
+        self.record_queue(gpu, id, args);
+        self.process.contexts[gpu].doorbells.word(doorbell).store(SILENT, SeqCst);
+        self.hold(gpu, &held, 1);
+        let ring = Ring {
+            queue: id,
+            base: args.ring_base_address,
+            bytes,
+            read_pointer: args.read_pointer_address,
+            write_pointer: args.write_pointer_address,
+            doorbell,
+            eop_buffer: args.eop_buffer_address,
+            xcc: (args.queue_percentage >> 8 & 0xff) % chip.xccs,
+        };
+        let queue = Queue {
+            gpu,
+            ring,
+            engine,
+            save_area: args.ctx_save_restore_address,
+            active: args.queue_percentage & 0xff != 0,
+            dead: false,
+            progress: Progress::Idle,
+            not_before: Duration::ZERO,
+            held,
+            has_gws: false,
+            _sdma_slot: sdma_slot,
+        };
+        self.process.queues.insert(id, queue);
+        self.map_queue(id);
+        args.queue_id = id;
+        args.doorbell_offset = self.offset_of(KfdRegion::Doorbells(gpu)) + 8 * u64::from(doorbell);
+        Ok(())
+    }
+
+    fn buffer_at(&self, gpu: usize, address: u64) -> Option<&Buffer> {
+        self.process.contexts[gpu].vm.get(address).map(|(_, mapping)| &*mapping.buffer)
+    }
+
+    /// linux: kfd_queue_buffer_get.
+    fn is_whole_mapping(&self, gpu: usize, address: u64, bytes: u64) -> bool {
+        let start = address - address % PAGE;
+        self.process.contexts[gpu].vm.get(address).is_some_and(|(range, _)| {
+            range.start == start && (bytes < PAGE || range.end - start == bytes)
+        })
+    }
+
+    fn require_mapping(
+        &self,
+        gpu: usize,
+        rule: Rule,
+        what: &str,
+        address: u64,
+        bytes: u64,
+    ) -> Answer<u64> {
+        if !self.is_whole_mapping(gpu, address, bytes) {
+            let why = format!("{what} at {address:#x} is not a whole mapping of {bytes} bytes");
+            return refuse(rule, Errno::EINVAL, why);
+        }
+        Ok(address)
+    }
+
+    fn check_ring(&self, gpu: usize, args: &CreateQueueArgs, bytes: u64) -> Answer<Vec<u64>> {
+        let write_pointer = args.write_pointer_address;
+        let held = vec![
+            self.require_mapping(gpu, Rule::Q1, "the ring", args.ring_base_address, bytes)?,
+            self.require_mapping(gpu, Rule::Q1, "wptr's page", write_pointer, PAGE)?,
+            self.require_mapping(gpu, Rule::Q1, "rptr's page", args.read_pointer_address, PAGE)?,
+        ];
+        if self.common.config.gpus[gpu].chip().has_mes()
+            && self.buffer_at(gpu, write_pointer).is_some_and(|page| page.gpu != gpu)
+        {
+            return refuse(Rule::Q3, Errno::EINVAL, "wptr's page was allocated on another GPU");
+        }
+        Ok(held)
+    }
+
+    fn check_compute_buffers(&self, gpu: usize, args: &CreateQueueArgs) -> Answer<Vec<u64>> {
+        let (chip, mut held) = (self.common.config.gpus[gpu].chip(), Vec::new());
+        if args.eop_buffer_address != 0 {
+            let bytes = u64::from(args.eop_buffer_size as u32);
+            if bytes < EOP_BYTES {
+                return refuse(
+                    Rule::Q4,
+                    Errno::EINVAL,
+                    format!("the EOP buffer has {bytes} bytes"),
+                );
+            }
+            let (address, bytes) = (args.eop_buffer_address, bytes.next_multiple_of(PAGE));
+            held.push(self.require_mapping(gpu, Rule::Q4, "the EOP buffer", address, bytes)?);
+        }
+        let (wanted, address) = (chip.save_area(), args.ctx_save_restore_address);
+        let given = (args.ctl_stack_size, args.ctx_save_restore_size);
+        if given.0 != wanted.control_stack || given.1 < wanted.size {
+            let wanted = (wanted.control_stack, wanted.size);
+            let why =
+                format!("the control stack and save area have {given:?} bytes, not {wanted:?}");
+            return refuse(Rule::Q5, Errno::EINVAL, why);
+        }
+        let per_xcc = u64::from(given.1) + u64::from(wanted.debug);
+        let bytes = (per_xcc * u64::from(chip.xccs)).next_multiple_of(PAGE);
+        let in_svm = self.common.config.driver_minor >= 11
+            && self.process.svm.ranges.covers(address..address.saturating_add(bytes), |range| {
+                range.admits(gpu) && range.flags & KFD_IOCTL_SVM_FLAG_GPU_ALWAYS_MAPPED != 0
+            });
+        if !in_svm {
+            held.push(self.require_mapping(gpu, Rule::Q5, "the save area", address, bytes)?);
+        }
+        Ok(held)
+    }
+
+    /// SDMA queues are shared by all processes (Q7).
+    fn take_sdma_slot(&self, gpu: usize, args: &CreateQueueArgs) -> Answer<Arc<()>> {
+        let (chip, all) = (self.common.config.gpus[gpu].chip(), &self.common.sdma_engines[gpu]);
+        let engines = match (args.queue_type, args.sdma_engine_id as usize) {
+            (KFD_IOC_QUEUE_TYPE_SDMA, _) => &all[..chip.sdma_engines as usize],
+            (KFD_IOC_QUEUE_TYPE_SDMA_XGMI, _) => &all[chip.sdma_engines as usize..],
+            (_, engine) if engine < all.len() => &all[engine..=engine],
+            (_, engine) => return refuse(Rule::Q7, Errno::EINVAL, format!("no engine {engine}")),
+        };
+        let has_room =
+            |engine: &&Arc<()>| Arc::strong_count(engine) <= chip.sdma_queues_per_engine as usize;
+        let idlest = engines.iter().min_by_key(|engine| Arc::strong_count(engine));
+        Ok(idlest.filter(has_room).ok_or(Errno::ENOMEM)?.clone())
+    }
+
+    /// Checks what the driver accepts but hardware or error reporting depends on.
+    fn check_prudence(&mut self, gpu: usize, args: &CreateQueueArgs, is_sdma: bool) {
+        let (chip, process) = (self.common.config.gpus[gpu].chip(), &*self.process);
+        let is =
+            |address, test: fn(&Buffer) -> bool| self.buffer_at(gpu, address).is_some_and(test);
+        let is_gtt = |buffer: &Buffer| buffer.has(KFD_IOC_ALLOC_MEM_FLAGS_GTT);
+        let has_event = |kind| !process.events.of_kind(kind).is_empty();
+        let needs_eop =
+            !is_sdma && (chip.xccs == 1 || args.queue_type == KFD_IOC_QUEUE_TYPE_COMPUTE);
+        let checks = [
+            (process.contexts[gpu].has_policy, Rule::K1, "SET_MEMORY_POLICY has not been called"),
+            (
+                process.runtime_enabled || self.common.config.driver_minor < 13,
+                Rule::K8,
+                "RUNTIME_ENABLE has not been called, so queue errors would be lost",
+            ),
+            (
+                has_event(KFD_IOC_EVENT_MEMORY) && has_event(KFD_IOC_EVENT_HW_EXCEPTION),
+                Rule::K12,
+                "there are not yet events for both page faults and resets",
+            ),
+            (u64::from(args.ring_size) >= PAGE, Rule::Q1, "the ring is smaller than a page"),
+            (is(args.ring_base_address, Buffer::is_coherent), Rule::Q2, "the ring is not coherent"),
+            (args.queue_percentage & 0xff != 0, Rule::Q2, "a percentage of 0 never runs"),
+            (
+                !chip.has_mes() || is(args.write_pointer_address, is_gtt),
+                Rule::Q3,
+                "wptr is not in GTT",
+            ),
+            (
+                !needs_eop || is(args.eop_buffer_address, Buffer::is_vram),
+                Rule::Q4,
+                "there is no EOP buffer in VRAM",
+            ),
+            (
+                is_sdma || self.has_save_area_headers(gpu, args),
+                Rule::Q6,
+                "the save area's headers are not filled in",
+            ),
+        ];
+        for (_, rule, why) in checks.into_iter().filter(|(kept, ..)| !kept) {
+            self.imprudent(rule, format!("{}: {why}", CreateQueueArgs::NAME));
+        }
+    }
+
+    fn has_save_area_headers(&self, gpu: usize, args: &CreateQueueArgs) -> bool {
+        let (chip, size) = (self.common.config.gpus[gpu].chip(), args.ctx_save_restore_size);
+        (0..chip.xccs).all(|xcc| {
+            let address = args.ctx_save_restore_address + u64::from(xcc) * u64::from(size);
+            self.client().get::<ContextSaveAreaHeader>(address).is_ok_and(|header| {
+                header.debug_offset == (chip.xccs - xcc).wrapping_mul(size)
+                    && header.debug_size == chip.save_area().debug * chip.xccs
+                    && (self.common.config.driver_minor < 13
+                        || header.err_payload_addr != 0
+                            && self.process.events.is_signal(header.err_event_id))
+            })
+        })
+    }
+
+    fn record_queue(&mut self, gpu: usize, queue: u32, args: &CreateQueueArgs) {
+        let flags = |address| self.buffer_at(gpu, address).map(|buffer| buffer.flags);
+        let start =
+            args.read_pointer_address - std::mem::offset_of!(AmdQueue, read_dispatch_id) as u64;
+        let descriptor = (args.queue_type == KFD_IOC_QUEUE_TYPE_COMPUTE_AQL)
+            .then(|| self.client().get_array(start, size_of::<AmdQueue>() as u32 / 4).ok());
+        let record = QueueRecord {
+            gpu,
+            queue,
+            queue_type: args.queue_type,
+            ring_size: args.ring_size,
+            percentage: args.queue_percentage,
+            priority: args.queue_priority,
+            eop_size: args.eop_buffer_size,
+            save_area_size: args.ctx_save_restore_size,
+            control_stack_size: args.ctl_stack_size,
+            ring_flags: flags(args.ring_base_address),
+            write_pointer_flags: flags(args.write_pointer_address),
+            eop_flags: flags(args.eop_buffer_address),
+            save_area_flags: flags(args.ctx_save_restore_address),
+            descriptor: descriptor.flatten().unwrap_or_default(),
+        };
+        self.common.journal.record(|| Record::CreateQueue(Box::new(record)));
+    }
+
+    fn hold(&mut self, gpu: usize, addresses: &[u64], change: i32) {
+        for &address in addresses {
+            if let Some(mapping) = self.process.contexts[gpu].vm.get_mut(address) {
+                mapping.queues = mapping.queues.saturating_add_signed(change);
+            }
+        }
+    }
+
+    fn queue(&mut self, id: u32, otherwise: Errno) -> Answer<&mut Queue> {
+        match self.process.queues.get_mut(&id) {
+            Some(queue) => Ok(queue),
+            None => refuse(Rule::Q8, otherwise, format!("there is no queue {id}")),
+        }
+    }
+
+    pub(super) fn destroy_queue(&mut self, args: &mut DestroyQueueArgs) -> Answer {
+        let queue = self.queue(args.queue_id, Errno::EINVAL)?;
+        let (gpu, held) = (queue.gpu, std::mem::take(&mut queue.held));
+        self.hold(gpu, &held, -1);
+        self.process.queues.remove(&args.queue_id);
+        Ok(())
+    }
+
+    pub(super) fn update_queue(&mut self, args: &mut UpdateQueueArgs) -> Answer {
+        let bytes = check_properties(args.queue_percentage, args.queue_priority, args.ring_size)?;
+        let (id, base) = (args.queue_id, args.ring_base_address);
+        let gpu = self.queue(id, Errno::EFAULT)?.gpu;
+        if base != 0 {
+            if !self.is_whole_mapping(gpu, base, bytes) {
+                let why = format!("the ring at {base:#x} is not a whole mapping of {bytes} bytes");
+                return refuse(Rule::Q1, Errno::EFAULT, why);
+            }
+            let queue = self.queue(id, Errno::EFAULT)?;
+            let old = std::mem::replace(&mut queue.held[0], base);
+            (queue.ring.base, queue.ring.bytes) = (base, bytes);
+            self.hold(gpu, &[old], -1);
+            self.hold(gpu, &[base], 1);
+        }
+        self.queue(id, Errno::EFAULT)?.active = base != 0 && args.queue_percentage & 0xff != 0;
+        self.map_queue(id);
+        Ok(())
+    }
+
+    /// The mask is checked. With no model of time, it changes nothing that a client can see.
+    pub(super) fn set_cu_mask(&mut self, args: &mut SetCuMaskArgs) -> Answer {
+        if args.num_cu_mask == 0 || !args.num_cu_mask.is_multiple_of(32) {
+            return Err(Errno::EINVAL.into());
+        }
+        self.client().get_array::<u32>(args.cu_mask_ptr, args.num_cu_mask.min(1024) / 32)?;
+        self.queue(args.queue_id, Errno::EFAULT).map(drop)
+    }
+
+    pub(super) fn alloc_queue_gws(&mut self, args: &mut AllocQueueGwsArgs) -> Answer {
+        let (gpu, wanted) = (self.queue(args.queue_id, Errno::EINVAL)?.gpu, args.num_gws != 0);
+        if self.common.config.gpus[gpu].chip().gws == 0 {
+            return Err(Errno::ENODEV.into());
+        }
+        match (wanted, self.process.queues.values().any(|queue| queue.gpu == gpu && queue.has_gws))
+        {
+            (true, true) => return refuse(Rule::Q23, Errno::EBUSY, "another queue has the GWS"),
+            (false, false) => return refuse(Rule::Q23, Errno::EINVAL, "no queue has the GWS"),
+            _ => args.first_gws = 0,
+        }
+        self.queue(args.queue_id, Errno::EINVAL).map(|queue| queue.has_gws = wanted)
+    }
+}

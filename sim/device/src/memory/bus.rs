@@ -1,0 +1,243 @@
+//! How the engines reach one process's memory from one GPU.
+
+use super::cache::{LINE, Request};
+use super::{Buffer, Caches, Place, Svm, Vm, bytes_of};
+use crate::{Client, GpuConfig};
+use amdgpu_pm4::cache::CacheActions;
+use kfd::{Errno, uapi::*};
+use sim_isa::{Access, AccessKind, AtomicWidth, CacheOp, Fault, FaultCause, Memory, Scope, Window};
+use std::ops::Range;
+use std::ptr::NonNull;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+pub(crate) struct Bus<'a> {
+    pub gpu: usize,
+    pub config: &'a GpuConfig,
+    pub client: &'a dyn Client,
+    pub vm: &'a Vm,
+    pub svm: &'a Svm,
+    /// Present in harsh mode.
+    pub caches: Option<&'a mut Caches>,
+}
+
+/// The result of translating an address.
+struct Span {
+    place: Place,
+    /// How far the mapping goes on.
+    len: u64,
+    cached: bool,
+}
+
+impl<'a> Bus<'a> {
+    pub fn buffer(&self, address: u64) -> Option<&'a Buffer> {
+        self.vm.get(address).map(|(_, mapping)| &*mapping.buffer)
+    }
+
+    /// Whether an atomic on this address would have to cross a link that has none (M11).
+    pub fn lacks_atomics(&self, address: u64) -> bool {
+        let is_local = |buffer: &Buffer| buffer.is_vram() && buffer.gpu == self.gpu;
+        self.config.no_atomics && !self.buffer(address).is_some_and(is_local)
+    }
+
+    fn translate(&self, address: u64, kind: AccessKind) -> Result<Span, FaultCause> {
+        let (span, writable, executable) = if let Some((range, mapping)) = self.vm.get(address) {
+            let (place, len) = (mapping.place(address), range.end - address);
+            (Span { place, len, cached: mapping.cached }, mapping.writable, mapping.executable)
+        } else {
+            let (end, flags) =
+                self.svm.translate(self.gpu, address).ok_or(FaultCause::NotMapped)?;
+            let span = Span { place: Place::User(address), len: end - address, cached: false };
+            (span, flags & KFD_IOCTL_SVM_FLAG_GPU_RO == 0, flags & KFD_IOCTL_SVM_FLAG_GPU_EXEC != 0)
+        };
+        match kind {
+            AccessKind::Write | AccessKind::Atomic if !writable => Err(FaultCause::ReadOnly),
+            AccessKind::Fetch if !executable => Err(FaultCause::NotExecutable),
+            _ => Ok(span),
+        }
+    }
+
+    /// Visits the pieces of an access that lie in one mapping and, with caches, in one line.
+    fn pieces(
+        &mut self,
+        address: u64,
+        len: usize,
+        kind: AccessKind,
+        mut visit: impl FnMut(&mut Self, Span, Range<usize>) -> Result<(), Errno>,
+    ) -> Result<(), Fault> {
+        let mut done = 0;
+        while done < len {
+            let address = address.wrapping_add(done as u64);
+            let fault = |cause| Fault { address, kind, cause };
+            let span = self.translate(address, kind).map_err(fault)?;
+            let limit = match self.caches {
+                Some(_) => LINE as u64 - address % LINE as u64,
+                None => span.len,
+            };
+            let end = done + limit.min((len - done) as u64) as usize;
+            visit(self, span, done..end).map_err(|_| fault(FaultCause::NotMapped))?;
+            done = end;
+        }
+        Ok(())
+    }
+
+    /// A read by the command processor, which sees both memory and L2's pending stores.
+    pub fn read(&mut self, address: u64, bytes: &mut [u8], kind: AccessKind) -> Result<(), Fault> {
+        self.pieces(address, bytes.len(), kind, |bus, span, part| {
+            span.place.read(bus.client, &mut bytes[part.clone()])?;
+            if let Some(caches) = &mut bus.caches {
+                caches.overlay(span.place, &mut bytes[part]);
+            }
+            Ok(())
+        })
+    }
+
+    pub fn get<T: FromBytes + IntoBytes>(&mut self, address: u64) -> Result<T, Fault> {
+        let mut value = T::new_zeroed();
+        self.read(address, value.as_mut_bytes(), AccessKind::Read).map(|()| value)
+    }
+
+    /// A write by the command processor, which goes through L2 to memory.
+    pub fn put<T>(&mut self, address: u64, value: &T) -> Result<(), Fault>
+    where
+        T: IntoBytes + Immutable + ?Sized,
+    {
+        let bytes = value.as_bytes();
+        self.pieces(address, bytes.len(), AccessKind::Write, |bus, span, part| {
+            bus.evict_line(span.place);
+            span.place.write(bus.client, &bytes[part])
+        })
+    }
+
+    /// An atomic in memory, which returns the old value.
+    pub fn update(
+        &mut self,
+        address: u64,
+        width: AtomicWidth,
+        update: &dyn Fn(u64) -> u64,
+    ) -> Result<u64, Fault> {
+        let fault = |cause| Fault { address, kind: AccessKind::Atomic, cause };
+        let span = self.translate(address, AccessKind::Atomic).map_err(fault)?;
+        self.evict_line(span.place);
+        span.place.update(self.client, width, update).map_err(|_| fault(FaultCause::NotMapped))
+    }
+
+    fn evict_line(&mut self, place: Place) {
+        if let Some(caches) = &mut self.caches {
+            caches.evict_line(self.client, place);
+        }
+    }
+
+    /// The bus as SDMA has it, behind the caches.
+    pub fn uncached(&self) -> Bus<'a> {
+        Bus { caches: None, ..*self }
+    }
+
+    pub fn apply(&mut self, actions: CacheActions) {
+        if let Some(caches) = &mut self.caches {
+            caches.apply(self.client, actions);
+        }
+    }
+}
+
+/// The bus as one dispatch's waves have it.
+pub(crate) struct ShaderBus<'a, 'b> {
+    pub bus: &'b mut Bus<'a>,
+    pub dispatch: u64,
+    pub clock: u64,
+    /// The first load that got stale data.
+    pub stale_read: Option<u64>,
+    /// The first atomic that the link could not carry.
+    pub lost_atomic: Option<u64>,
+}
+
+impl<'a> Request<'a> {
+    fn new(client: &'a dyn Client, dispatch: u64, span: Span, access: Access) -> Self {
+        Self { client, place: span.place, cached: span.cached, access, dispatch }
+    }
+}
+
+impl Memory for ShaderBus<'_, '_> {
+    fn window(&mut self, address: u64) -> Option<Window> {
+        if self.bus.caches.is_some() || self.bus.lacks_atomics(address) {
+            return None;
+        }
+        let (range, mapping) = self.bus.vm.get(address)?;
+        let host = NonNull::new(mapping.place(range.start).pointer()?)?;
+        // SAFETY: The page tables, which keep the buffer alive, are borrowed for the whole run.
+        // Both addresses are page-aligned.
+        Some(unsafe { Window::new(range.start, range.end - range.start, host, mapping.writable) })
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), FaultCause> {
+        let (dispatch, mut stale) = (self.dispatch, false);
+        let result = self.bus.pieces(address, bytes.len(), AccessKind::Read, |bus, span, part| {
+            let request = Request::new(bus.client, dispatch, span, access);
+            match &mut bus.caches {
+                Some(caches) => caches.read(request, &mut bytes[part]).map(|old| stale |= old),
+                None => request.place.read(bus.client, &mut bytes[part]),
+            }
+        });
+        self.stale_read = self.stale_read.or(stale.then_some(address));
+        result.map_err(|fault| fault.cause)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8], access: Access) -> Result<(), FaultCause> {
+        let dispatch = self.dispatch;
+        let result = self.bus.pieces(address, bytes.len(), AccessKind::Write, |bus, span, part| {
+            let request = Request::new(bus.client, dispatch, span, access);
+            match &mut bus.caches {
+                Some(caches) => caches.write(request, &bytes[part]),
+                None => request.place.write(bus.client, &bytes[part]),
+            }
+        });
+        result.map_err(|fault| fault.cause)
+    }
+
+    fn atomic(
+        &mut self,
+        address: u64,
+        width: AtomicWidth,
+        access: Access,
+        update: &dyn Fn(u64) -> u64,
+    ) -> Result<u64, FaultCause> {
+        let span = self.bus.translate(address, AccessKind::Atomic)?;
+        let request = Request::new(self.bus.client, self.dispatch, span, access);
+        if !request.stays_in_l2() && self.bus.lacks_atomics(address) {
+            self.lost_atomic.get_or_insert(address);
+        }
+        let result = match &mut self.bus.caches {
+            Some(caches) if request.stays_in_l2() => {
+                let (len, mut old) = (bytes_of(width), 0u64);
+                caches
+                    .read(request, &mut old.as_mut_bytes()[..len])
+                    .and_then(|_| caches.write(request, &update(old).as_bytes()[..len]))
+                    .map(|()| old)
+            }
+            caches => {
+                caches.iter_mut().for_each(|caches| caches.make_coherent(request));
+                request.place.update(request.client, width, update)
+            }
+        };
+        result.map_err(|_| FaultCause::NotMapped)
+    }
+
+    fn fetch(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), FaultCause> {
+        self.bus.read(address, bytes, AccessKind::Fetch).map_err(|fault| fault.cause)
+    }
+
+    fn cache_op(&mut self, op: CacheOp) {
+        self.bus.apply(match op {
+            CacheOp::InvalidateVector(Scope::System) => {
+                CacheActions::INVALIDATE_VECTOR | CacheActions::INVALIDATE_L2
+            }
+            CacheOp::InvalidateVector(_) => CacheActions::INVALIDATE_VECTOR,
+            CacheOp::WriteBack(Scope::System) => CacheActions::WRITE_BACK_L2,
+            CacheOp::InvalidateScalar => CacheActions::INVALIDATE_SCALAR,
+            _ => CacheActions::empty(),
+        });
+    }
+
+    fn clock(&mut self) -> u64 {
+        self.clock
+    }
+}
