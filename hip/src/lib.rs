@@ -7,13 +7,19 @@
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, reason = "HIP's names")]
 
 #[macro_use]
+mod error;
+#[macro_use]
 mod boundary;
 
 pub mod abi;
 pub mod api;
 mod api_ids;
+mod handles;
+mod process;
+mod registry;
 mod thread;
 pub mod types;
 mod unsupported;
 
-pub use boundary::{Out, Result, report};
+pub use boundary::{Out, Result, Text, report};
+pub use error::Error;

@@ -1,13 +1,29 @@
 //! What HIP keeps for each thread.
 
 use crate::abi::Abi;
-use crate::types::{hipError_t, hipErrorNotReady, hipSuccess};
-use core::cell::Cell;
+use crate::{Result, types::*};
+use core::{cell::Cell, mem::MaybeUninit};
+
+/// What stands between `<<<` and `>>>`.
+#[derive(Clone, Copy)]
+pub struct CallConfiguration {
+    pub grid: dim3,
+    pub block: dim3,
+    pub shared_bytes: usize,
+    pub stream: hipStream_t,
+}
+
+/// How deeply launches may nest in one another's arguments.
+const MAX_CALLS: usize = 16;
 
 /// Keep all of a thread's state here: finding a thread-local in a shared library is a call.
 struct Thread {
     last_result: Cell<hipError_t>,
     last_failure: Cell<hipError_t>,
+    device: Cell<usize>,
+    /// How many of `calls` have been pushed.
+    call_depth: Cell<usize>,
+    calls: [Cell<MaybeUninit<CallConfiguration>>; MAX_CALLS],
 }
 
 // With no destructor, it stays usable in other code's thread-exit and process-exit handlers.
@@ -15,7 +31,7 @@ const _: () = assert!(!core::mem::needs_drop::<Thread>());
 
 thread_local! {
     static THREAD: Thread = const {
-        Thread { last_result: Cell::new(hipSuccess), last_failure: Cell::new(hipSuccess) }
+        Thread { last_result: Cell::new(hipSuccess), last_failure: Cell::new(hipSuccess), device: Cell::new(0), call_depth: Cell::new(0), calls: [const { Cell::new(MaybeUninit::uninit()) }; MAX_CALLS] }
     };
 }
 
@@ -50,11 +66,45 @@ pub fn take_last_result() -> hipError_t {
     THREAD.with(|thread| thread.last_result.replace(hipSuccess))
 }
 
+/// The index of the thread's device (B3).
+#[inline]
+pub fn device() -> usize {
+    THREAD.with(|thread| thread.device.get())
+}
+
+pub fn set_device(index: usize) {
+    THREAD.with(|thread| thread.device.set(index));
+}
+
+#[inline]
+pub fn push_call(call: CallConfiguration) -> Result {
+    THREAD.with(|thread| {
+        let depth = thread.call_depth.get();
+        require!(
+            depth < MAX_CALLS,
+            "launches nest more than {MAX_CALLS} deep in one another's arguments"
+        );
+        thread.calls[depth].set(MaybeUninit::new(call));
+        thread.call_depth.set(depth + 1);
+        Ok(())
+    })
+}
+
+#[inline]
+pub fn pop_call() -> Result<CallConfiguration> {
+    THREAD.with(|thread| {
+        let missing = || hipErrorMissingConfiguration.because("a kernel was called without <<<>>>");
+        let depth = thread.call_depth.get().checked_sub(1).ok_or_else(missing)?;
+        thread.call_depth.set(depth);
+        // SAFETY: every entry below the depth has been pushed.
+        Ok(unsafe { thread.calls[depth].get().assume_init() })
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::abi::{HIP_6, HIP_7};
-    use crate::types::hipErrorOutOfMemory;
 
     #[test]
     fn in_7_a_failure_stays_until_it_is_taken() {

@@ -33,26 +33,19 @@ const HIPRTC_ERROR_INTERNAL_ERROR: c_int = 11;
 unsupported! {
     () = ();
     __hipGetPCH
-    __hipRegisterFunction
     __hipRegisterManagedVar
     __hipRegisterSurface
     __hipRegisterTexture
-    __hipRegisterVar
-    __hipUnregisterFatBinary
     hipRegisterTracerCallback
 }
 
 unsupported! {
     *const c_void = core::ptr::null();
-    __hipRegisterFatBinary
-    hipKernelNameRef
-    hipKernelNameRefByPtr
     hiprtcGetErrorString
 }
 
 unsupported! {
     c_int = -1;
-    hipGetStreamDeviceId
 }
 
 unsupported! {
@@ -78,10 +71,6 @@ unsupported! {
 
 unsupported! {
     hipError_t = hipErrorNotSupported;
-    _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j
-    _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_
-    __hipPopCallConfiguration
-    __hipPushCallConfiguration
     hipArray3DCreate
     hipArray3DGetDescriptor
     hipArrayCreate
@@ -119,24 +108,15 @@ unsupported! {
     hipDestroySurfaceObject
     hipDestroyTextureObject
     hipDeviceCanAccessPeer
-    hipDeviceComputeCapability
     hipDeviceDisablePeerAccess
     hipDeviceEnablePeerAccess
-    hipDeviceGet
-    hipDeviceGetAttribute
-    hipDeviceGetByPCIBusId
     hipDeviceGetCacheConfig
     hipDeviceGetDefaultMemPool
     hipDeviceGetGraphMemAttribute
-    hipDeviceGetLimit
     hipDeviceGetMemPool
-    hipDeviceGetName
     hipDeviceGetP2PAttribute
-    hipDeviceGetPCIBusId
     hipDeviceGetSharedMemConfig
-    hipDeviceGetStreamPriorityRange
     hipDeviceGetTexture1DLinearMaxWidth
-    hipDeviceGetUuid
     hipDeviceGraphMemTrim
     hipDevicePrimaryCtxGetState
     hipDevicePrimaryCtxRelease
@@ -146,11 +126,8 @@ unsupported! {
     hipDeviceReset
     hipDeviceSetCacheConfig
     hipDeviceSetGraphMemAttribute
-    hipDeviceSetLimit
     hipDeviceSetMemPool
     hipDeviceSetSharedMemConfig
-    hipDeviceSynchronize
-    hipDeviceTotalMem
     hipDrvGraphAddMemFreeNode
     hipDrvGraphAddMemcpyNode
     hipDrvGraphAddMemsetNode
@@ -163,48 +140,25 @@ unsupported! {
     hipDrvMemcpy3D
     hipDrvMemcpy3DAsync
     hipDrvPointerGetAttributes
-    hipEventCreate
-    hipEventCreateWithFlags
-    hipEventDestroy
-    hipEventElapsedTime
-    hipEventQuery
-    hipEventRecord
-    hipEventRecordWithFlags
-    hipEventRecord_spt
-    hipEventSynchronize
     hipExtGetLinkTypeAndHopCount
-    hipExtLaunchKernel
     hipExtLaunchMultiKernelMultiDevice
     hipExtMallocWithFlags
-    hipExtModuleLaunchKernel
     hipExtStreamCreateWithCUMask
     hipExtStreamGetCUMask
     hipExternalMemoryGetMappedBuffer
-    hipFree
     hipFreeArray
     hipFreeAsync
-    hipFreeHost
     hipFreeMipmappedArray
-    hipFuncGetAttribute
-    hipFuncGetAttributes
     hipFuncSetAttribute
     hipFuncSetCacheConfig
     hipFuncSetSharedMemConfig
     hipGLGetDevices
     hipGetChannelDesc
-    hipGetDevice
-    hipGetDeviceCount
     hipGetDeviceFlags
-    hipGetDeviceProperties
-    hipGetDevicePropertiesR0000
-    hipGetDevicePropertiesR0600
     hipGetDriverEntryPoint
     hipGetDriverEntryPoint_spt
-    hipGetFuncBySymbol
     hipGetMipmappedArrayLevel
     hipGetProcAddress
-    hipGetSymbolAddress
-    hipGetSymbolSize
     hipGetTextureAlignmentOffset
     hipGetTextureObjectResourceDesc
     hipGetTextureObjectResourceViewDesc
@@ -303,17 +257,10 @@ unsupported! {
     hipGraphicsSubResourceGetMappedArray
     hipGraphicsUnmapResources
     hipGraphicsUnregisterResource
-    hipHccModuleLaunchKernel
-    hipHostAlloc
-    hipHostFree
-    hipHostGetDevicePointer
-    hipHostGetFlags
-    hipHostMalloc
     hipHostRegister
     hipHostUnregister
     hipImportExternalMemory
     hipImportExternalSemaphore
-    hipInit
     hipIpcCloseMemHandle
     hipIpcGetEventHandle
     hipIpcGetMemHandle
@@ -327,9 +274,7 @@ unsupported! {
     hipLaunchCooperativeKernel_spt
     hipLaunchHostFunc
     hipLaunchHostFunc_spt
-    hipLaunchKernel
     hipLaunchKernelExC
-    hipLaunchKernel_spt
     hipLibraryEnumerateKernels
     hipLibraryGetKernel
     hipLibraryGetKernelCount
@@ -341,13 +286,11 @@ unsupported! {
     hipLinkComplete
     hipLinkCreate
     hipLinkDestroy
-    hipMalloc
     hipMalloc3D
     hipMalloc3DArray
     hipMallocArray
     hipMallocAsync
     hipMallocFromPoolAsync
-    hipMallocHost
     hipMallocManaged
     hipMallocMipmappedArray
     hipMallocPitch
@@ -355,16 +298,13 @@ unsupported! {
     hipMemAddressReserve
     hipMemAdvise
     hipMemAdvise_v2
-    hipMemAllocHost
     hipMemAllocPitch
     hipMemCreate
     hipMemExportToShareableHandle
     hipMemGetAccess
-    hipMemGetAddressRange
     hipMemGetAllocationGranularity
     hipMemGetAllocationPropertiesFromHandle
     hipMemGetHandleForAddressRange
-    hipMemGetInfo
     hipMemImportFromShareableHandle
     hipMemMap
     hipMemMapArrayAsync
@@ -381,14 +321,12 @@ unsupported! {
     hipMemPoolTrimTo
     hipMemPrefetchAsync
     hipMemPrefetchAsync_v2
-    hipMemPtrGetInfo
     hipMemRangeGetAttribute
     hipMemRangeGetAttributes
     hipMemRelease
     hipMemRetainAllocationHandle
     hipMemSetAccess
     hipMemUnmap
-    hipMemcpy
     hipMemcpy2D
     hipMemcpy2DArrayToArray
     hipMemcpy2DAsync
@@ -409,40 +347,21 @@ unsupported! {
     hipMemcpy3DPeer
     hipMemcpy3DPeerAsync
     hipMemcpy3D_spt
-    hipMemcpyAsync
-    hipMemcpyAsync_spt
     hipMemcpyAtoA
     hipMemcpyAtoD
     hipMemcpyAtoH
     hipMemcpyAtoHAsync
     hipMemcpyBatchAsync
     hipMemcpyDtoA
-    hipMemcpyDtoD
-    hipMemcpyDtoDAsync
-    hipMemcpyDtoH
-    hipMemcpyDtoHAsync
     hipMemcpyFromArray
     hipMemcpyFromArray_spt
-    hipMemcpyFromSymbol
-    hipMemcpyFromSymbolAsync
-    hipMemcpyFromSymbolAsync_spt
-    hipMemcpyFromSymbol_spt
     hipMemcpyHtoA
     hipMemcpyHtoAAsync
-    hipMemcpyHtoD
-    hipMemcpyHtoDAsync
     hipMemcpyParam2D
     hipMemcpyParam2DAsync
     hipMemcpyPeer
     hipMemcpyPeerAsync
     hipMemcpyToArray
-    hipMemcpyToSymbol
-    hipMemcpyToSymbolAsync
-    hipMemcpyToSymbolAsync_spt
-    hipMemcpyToSymbol_spt
-    hipMemcpyWithStream
-    hipMemcpy_spt
-    hipMemset
     hipMemset2D
     hipMemset2DAsync
     hipMemset2DAsync_spt
@@ -451,50 +370,30 @@ unsupported! {
     hipMemset3DAsync
     hipMemset3DAsync_spt
     hipMemset3D_spt
-    hipMemsetAsync
-    hipMemsetAsync_spt
-    hipMemsetD16
-    hipMemsetD16Async
     hipMemsetD2D16
     hipMemsetD2D16Async
     hipMemsetD2D32
     hipMemsetD2D32Async
     hipMemsetD2D8
     hipMemsetD2D8Async
-    hipMemsetD32
-    hipMemsetD32Async
-    hipMemsetD8
-    hipMemsetD8Async
-    hipMemset_spt
     hipMipmappedArrayCreate
     hipMipmappedArrayDestroy
     hipMipmappedArrayGetLevel
-    hipModuleGetFunction
-    hipModuleGetFunctionCount
-    hipModuleGetGlobal
     hipModuleGetTexRef
     hipModuleLaunchCooperativeKernel
     hipModuleLaunchCooperativeKernelMultiDevice
-    hipModuleLaunchKernel
-    hipModuleLoad
-    hipModuleLoadData
-    hipModuleLoadDataEx
-    hipModuleLoadFatBinary
     hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
     hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
     hipModuleOccupancyMaxPotentialBlockSize
     hipModuleOccupancyMaxPotentialBlockSizeWithFlags
-    hipModuleUnload
     hipOccupancyAvailableDynamicSMemPerBlock
     hipOccupancyMaxActiveBlocksPerMultiprocessor
     hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
     hipOccupancyMaxPotentialBlockSize
     hipPointerGetAttribute
-    hipPointerGetAttributes
     hipPointerSetAttribute
     hipProfilerStart
     hipProfilerStop
-    hipSetDevice
     hipSetDeviceFlags
     hipSetValidDevices
     hipSetupArgument
@@ -507,10 +406,6 @@ unsupported! {
     hipStreamBeginCaptureToGraph
     hipStreamBeginCapture_spt
     hipStreamCopyAttributes
-    hipStreamCreate
-    hipStreamCreateWithFlags
-    hipStreamCreateWithPriority
-    hipStreamDestroy
     hipStreamEndCapture
     hipStreamEndCapture_spt
     hipStreamGetAttribute
@@ -518,22 +413,11 @@ unsupported! {
     hipStreamGetCaptureInfo_spt
     hipStreamGetCaptureInfo_v2
     hipStreamGetCaptureInfo_v2_spt
-    hipStreamGetDevice
-    hipStreamGetFlags
-    hipStreamGetFlags_spt
     hipStreamGetId
-    hipStreamGetPriority
-    hipStreamGetPriority_spt
     hipStreamIsCapturing
     hipStreamIsCapturing_spt
-    hipStreamQuery
-    hipStreamQuery_spt
     hipStreamSetAttribute
-    hipStreamSynchronize
-    hipStreamSynchronize_spt
     hipStreamUpdateCaptureDependencies
-    hipStreamWaitEvent
-    hipStreamWaitEvent_spt
     hipStreamWaitValue32
     hipStreamWaitValue64
     hipStreamWriteValue32

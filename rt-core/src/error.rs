@@ -64,8 +64,10 @@ pub enum Error {
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum LaunchError {
-    #[error("a dimension of the grid or the block is zero")]
-    Empty,
+    #[error("a dimension of the grid is zero")]
+    EmptyGrid,
+    #[error("a dimension of the block is zero")]
+    EmptyBlock,
     #[error("the block has {threads} threads, and the GPU allows {limit}")]
     Block { threads: u64, limit: u32 },
     #[error("the block has {threads} threads, and the kernel was compiled for at most {limit}")]

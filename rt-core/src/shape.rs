@@ -105,8 +105,10 @@ impl Shape {
 #[cold]
 fn diagnose(threads: u64, grid: [u64; 3], limit: u32) -> LaunchError {
     let longest = grid.into_iter().max().unwrap_or(0);
-    if threads == 0 || grid.contains(&0) {
-        LaunchError::Empty
+    if threads == 0 {
+        LaunchError::EmptyBlock
+    } else if grid.contains(&0) {
+        LaunchError::EmptyGrid
     } else if threads > MAX_BLOCK_THREADS.into() {
         LaunchError::Block { threads, limit: MAX_BLOCK_THREADS }
     } else if longest > u32::MAX.into() {

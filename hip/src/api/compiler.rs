@@ -1,0 +1,98 @@
+//! The calls that clang generates: registration before `main`, and the two halves of `<<<>>>`.
+
+use crate::{
+    Out, Result,
+    registry::{self, Role},
+    report,
+    thread::{self, CallConfiguration},
+    types::*,
+};
+use core::{
+    ffi::{CStr, c_char, c_void},
+    ptr::{self, NonNull},
+};
+
+/// What clang puts in `.hipFatBinSegment` (clang: CGCUDANV.cpp).
+#[repr(C)]
+pub struct FatBinaryWrapper {
+    magic: u32,
+    version: u32,
+    image: Option<NonNull<u8>>,
+}
+
+const WRAPPER_MAGIC: u32 = u32::from_be_bytes(*b"HIPF");
+
+/// # Safety
+///
+/// `name` is null, or a C string of the binary.
+unsafe fn register(binary: *mut c_void, role: Role, address: *const c_void, name: *const c_char) {
+    if !name.is_null() {
+        // SAFETY: the registry forgets the name when the binary is unregistered.
+        registry::add_symbol(binary.addr(), role, address.addr(), unsafe { CStr::from_ptr(name) });
+    }
+}
+
+export!(
+    /// Notes a translation unit's GPU code, and returns a handle for it.
+    fn __hipRegisterFatBinary(wrapper: Option<&FatBinaryWrapper>) -> *mut c_void {
+        let Some(&FatBinaryWrapper { magic: WRAPPER_MAGIC, version: 1, image: Some(image) }) =
+            wrapper
+        else {
+            report("__hipRegisterFatBinary: this is not a HIP fat binary of version 1");
+            return ptr::null_mut();
+        };
+        // SAFETY: the image is part of the caller's program or library.
+        ptr::without_provenance_mut(unsafe { registry::add_binary(image) })
+    }
+
+    /// Unloads a translation unit's code, after the work that may be running it.
+    fn __hipUnregisterFatBinary(binary: *mut c_void) {
+        registry::remove_binary(binary.addr());
+    }
+
+    /// Notes the host stub that stands for a kernel.
+    fn __hipRegisterFunction(
+        binary: *mut c_void,
+        stub: *const c_void,
+        _host_name: *mut c_char,
+        name: *const c_char,
+    ) {
+        // SAFETY: clang passes a constant string.
+        unsafe { register(binary, Role::Kernel, stub, name) }
+    }
+
+    /// Notes the host variable that stands for a `__device__` or `__constant__` one.
+    fn __hipRegisterVar(
+        binary: *mut c_void,
+        shadow: *const c_void,
+        _host_name: *mut c_char,
+        name: *const c_char,
+    ) {
+        // SAFETY: clang passes a constant string.
+        unsafe { register(binary, Role::Variable, shadow, name) }
+    }
+
+    /// Keeps what stood between `<<<` and `>>>` while the arguments are evaluated.
+    fn __hipPushCallConfiguration(
+        grid: dim3,
+        block: dim3,
+        shared_bytes: usize,
+        stream: hipStream_t,
+    ) -> Result {
+        thread::push_call(CallConfiguration { grid, block, shared_bytes, stream })
+    }
+
+    /// Gives that to the kernel's stub.
+    fn __hipPopCallConfiguration(
+        grid: Out<dim3>,
+        block: Out<dim3>,
+        shared_bytes: Out<usize>,
+        stream: Out<hipStream_t>,
+    ) -> Result {
+        let call = thread::pop_call()?;
+        grid.set(call.grid)?;
+        block.set(call.block)?;
+        shared_bytes.set(call.shared_bytes)?;
+        stream.set(call.stream)
+    }
+);

@@ -1,0 +1,139 @@
+//! Events.
+
+use super::stream::resolve;
+use crate::{
+    Out, Result,
+    handles::{Kind, Ref, Table, lock},
+    process::{current_device, process},
+    types::*,
+};
+use core::ffi::c_uint;
+use rt_core::Stream;
+use std::sync::Mutex;
+
+pub(crate) struct Event {
+    device: usize,
+    flags: c_uint,
+    latest: Mutex<Option<rt_core::Event>>,
+}
+
+pub(crate) static EVENTS: Table<Event> = Table::new(Kind::Event);
+
+impl Event {
+    /// The latest record. An event that has none counts as complete.
+    pub fn recorded(&self) -> Option<rt_core::Event> {
+        lock(&self.latest).clone()
+    }
+
+    pub fn record(&self, stream: &Stream) -> Result {
+        let recorded = stream.record()?;
+        *lock(&self.latest) = Some(recorded);
+        Ok(())
+    }
+}
+
+/// An event that can be recorded on `stream` (B31).
+pub(crate) fn of_stream(handle: hipEvent_t, stream: &Stream) -> Result<Ref<Event>> {
+    let (event, device) = (EVENTS.get(handle.0)?, stream.device().index());
+    if event.device != device {
+        let cause = format_args!(
+            "the event is of device {}, and the stream of device {device}",
+            event.device
+        );
+        return Err(hipErrorInvalidHandle.because(cause));
+    }
+    Ok(event)
+}
+
+fn find(handle: hipEvent_t) -> Result<Ref<Event>> {
+    process()?;
+    EVENTS.get(handle.0)
+}
+
+fn create(out: Out<hipEvent_t>, flags: c_uint) -> Result {
+    // Every record releases to the whole system, which is the most that these ask for.
+    const SCOPES: c_uint =
+        hipEventDisableSystemFence | hipEventReleaseToDevice | hipEventReleaseToSystem;
+    const KNOWN: c_uint =
+        SCOPES | hipEventBlockingSync | hipEventDisableTiming | hipEventInterprocess;
+    let (device, out) = (current_device()?, out.required()?);
+    require!(flags & !KNOWN == 0, "{flags:#x} is not a set of event flags");
+    require!(
+        (flags & SCOPES).count_ones() <= 1,
+        "the event's flags name more than one release scope"
+    );
+    require!(
+        flags & hipEventInterprocess == 0 || flags & hipEventDisableTiming != 0,
+        "hipEventInterprocess needs hipEventDisableTiming"
+    );
+    out.write(hipEvent_t(EVENTS.insert(Event {
+        device: device.index(),
+        flags,
+        latest: Mutex::default(),
+    })?));
+    Ok(())
+}
+
+export!(
+    /// Creates an event on the current device.
+    fn hipEventCreate(event: Out<hipEvent_t>) -> Result {
+        create(event, hipEventDefault)
+    }
+
+    /// Creates an event on the current device.
+    fn hipEventCreateWithFlags(event: Out<hipEvent_t>, flags: c_uint) -> Result {
+        create(event, flags)
+    }
+
+    /// Destroys an event. Streams that wait for it go on waiting.
+    fn hipEventDestroy(event: hipEvent_t) -> Result {
+        process()?;
+        EVENTS.remove(event.0).map(drop)
+    }
+
+    /// [`hipEventRecord`]. The one flag matters only while a stream is captured.
+    fn hipEventRecordWithFlags(event: hipEvent_t, stream: hipStream_t, flags: c_uint) -> Result {
+        let stream = resolve(stream)?;
+        require!(flags & !hipEventRecordExternal == 0, "{flags:#x} is not a set of record flags");
+        of_stream(event, &stream)?.record(&stream)
+    }
+
+    /// Waits for an event's latest record.
+    fn hipEventSynchronize(event: hipEvent_t) -> Result {
+        Ok(find(event)?.recorded().map_or(Ok(()), |event| event.synchronize())?)
+    }
+
+    /// Gives `hipErrorNotReady` until an event's latest record is complete.
+    fn hipEventQuery(event: hipEvent_t) -> Result {
+        let is_complete = find(event)?.recorded().map_or(Ok(true), |event| event.is_complete())?;
+        if is_complete { Ok(()) } else { Err(hipErrorNotReady.into()) }
+    }
+
+    /// The GPU's time between two events, in milliseconds.
+    fn hipEventElapsedTime(milliseconds: Out<f32>, start: hipEvent_t, stop: hipEvent_t) -> Result {
+        let milliseconds = milliseconds.required()?;
+        let timed = |handle| {
+            let event = find(handle)?;
+            if event.flags & hipEventDisableTiming != 0 {
+                return Err(hipErrorInvalidHandle
+                    .because("the event was created with hipEventDisableTiming"));
+            }
+            event
+                .recorded()
+                .ok_or_else(|| hipErrorInvalidHandle.because("the event has not been recorded"))
+        };
+        let (start, stop) = (timed(start)?, timed(stop)?);
+        if start.device() != stop.device() {
+            return Err(hipErrorInvalidHandle.because("the events are of different devices"));
+        }
+        milliseconds.write((stop.seconds_since(&start)? * 1e3) as f32);
+        Ok(())
+    }
+);
+
+export_with_stream!(
+    /// Makes an event stand for a stream's work so far.
+    fn hipEventRecord / hipEventRecord_spt(event: hipEvent_t, stream: hipStream_t) uses stream {
+        of_stream(event, stream)?.record(stream)
+    }
+);

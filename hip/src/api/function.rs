@@ -1,0 +1,67 @@
+//! What a kernel needs of a device.
+
+use super::{launch::function_of, module::FUNCTIONS};
+use crate::{
+    Out, Result,
+    process::{current_device, process},
+    types::*,
+};
+use core::ffi::{c_int, c_void};
+use rt_core::{Kernel, MAX_BLOCK_THREADS};
+
+fn attributes(kernel: &Kernel) -> Result<hipFuncAttributes> {
+    let (device, metadata) = (kernel.module().device(), kernel.metadata());
+    let [major, minor, _] = device.target().processor.version().unwrap_or_default();
+    let static_shared = metadata.descriptor.group_segment_fixed_size;
+    let version = (10 * major + minor) as c_int;
+    Ok(hipFuncAttributes {
+        binaryVersion: version,
+        ptxVersion: version,
+        cacheModeCA: 0,
+        constSizeBytes: 0,
+        localSizeBytes: metadata.descriptor.private_segment_fixed_size as usize,
+        maxDynamicSharedSizeBytes: (device.properties()?.shared_memory_bytes - static_shared)
+            as c_int,
+        maxThreadsPerBlock: metadata.max_workgroup_size.min(MAX_BLOCK_THREADS) as c_int,
+        numRegs: metadata.vgprs as c_int,
+        preferredShmemCarveout: 0,
+        sharedSizeBytes: static_shared as usize,
+    })
+}
+
+export!(
+    /// The resources of the kernel that a host stub stands for.
+    fn hipFuncGetAttributes(out: Out<hipFuncAttributes>, stub: *const c_void) -> Result {
+        let (device, out) = (current_device()?, out.required()?);
+        out.write(attributes(&function_of(stub, device)?.kernel)?);
+        Ok(())
+    }
+
+    /// One resource of a module's kernel.
+    fn hipFuncGetAttribute(
+        value: Out<c_int>,
+        attribute: hipFunction_attribute,
+        function: hipFunction_t,
+    ) -> Result {
+        process()?;
+        let value = value.required()?;
+        let all = attributes(&FUNCTIONS.get(function.0)?.kernel)?;
+        value.write(match attribute {
+            HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => all.maxThreadsPerBlock,
+            HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => all.sharedSizeBytes as c_int,
+            HIP_FUNC_ATTRIBUTE_CONST_SIZE_BYTES => all.constSizeBytes as c_int,
+            HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => all.localSizeBytes as c_int,
+            HIP_FUNC_ATTRIBUTE_NUM_REGS => all.numRegs,
+            HIP_FUNC_ATTRIBUTE_PTX_VERSION => all.ptxVersion,
+            HIP_FUNC_ATTRIBUTE_BINARY_VERSION => all.binaryVersion,
+            HIP_FUNC_ATTRIBUTE_CACHE_MODE_CA => all.cacheModeCA,
+            HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => all.maxDynamicSharedSizeBytes,
+            HIP_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => all.preferredShmemCarveout,
+            _ => {
+                return Err(hipErrorInvalidValue
+                    .because(format_args!("{} is not a function attribute", attribute.0)));
+            }
+        });
+        Ok(())
+    }
+);

@@ -1,0 +1,230 @@
+//! Launching kernels.
+
+use super::{
+    event,
+    module::{FUNCTIONS, Function},
+    stream::resolve,
+};
+use crate::{
+    Error, Result,
+    abi::Abi,
+    handles::{Kind, Ref},
+    registry,
+    types::*,
+};
+use core::ffi::{c_int, c_uint, c_void};
+use rt_core::{Device, Dim3, LaunchError, Shape, Stream};
+
+/// An array of pointers: to a kernel's arguments, or the entries of an `extra` list.
+pub type Pointers = *const *const c_void;
+
+impl From<dim3> for Dim3 {
+    #[inline]
+    fn from(dim3 { x, y, z }: dim3) -> Self {
+        Self([x, y, z])
+    }
+}
+
+/// Any size that does not fit is too large for every GPU.
+#[inline]
+pub(crate) fn with_shared(shape: Shape, bytes: usize) -> Shape {
+    shape.with_shared_memory(bytes.try_into().unwrap_or(u32::MAX))
+}
+
+/// The kernel for a host stub, or for a `hipFunction_t` in its place (B17).
+#[inline]
+pub(crate) fn function_of(stub: *const c_void, device: &Device) -> Result<Ref<Function>> {
+    match stub.addr() {
+        handle if Kind::Function.matches(handle) => FUNCTIONS.get(handle),
+        stub => registry::function(stub, device),
+    }
+}
+
+/// The calls that take a stub have their own codes for a bad shape (B16).
+#[cold]
+fn stub_launch_error(error: rt_core::Error) -> Error {
+    match error {
+        rt_core::Error::Launch { problem: LaunchError::EmptyBlock, .. } => {
+            hipErrorInvalidConfiguration.because(error)
+        }
+        rt_core::Error::Launch {
+            problem: LaunchError::EmptyGrid | LaunchError::Block { .. },
+            ..
+        } => Abi::current().bad_launch_shape.because(error),
+        _ => error.into(),
+    }
+}
+
+/// # Safety
+///
+/// As for [`Stream::launch_raw`].
+#[inline]
+unsafe fn launch_stub(
+    stub: *const c_void,
+    shape: Shape,
+    arguments: Pointers,
+    stream: hipStream_t,
+) -> Result {
+    let stream = resolve(stream)?;
+    let function = function_of(stub, stream.device())?;
+    // SAFETY: passed on to the caller.
+    unsafe { stream.launch_raw(&function.kernel, shape, arguments) }.map_err(stub_launch_error)
+}
+
+/// # Safety
+///
+/// As for [`Stream::launch_raw`], and `extra` is null or a list as B15 describes.
+#[inline]
+unsafe fn launch_function(
+    function: hipFunction_t,
+    shape: Shape,
+    stream: &Stream,
+    arguments: Pointers,
+    extra: Pointers,
+) -> Result {
+    let function = FUNCTIONS.get(function.0)?;
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if extra.is_null() {
+            return Ok(stream.launch_raw(&function.kernel, shape, arguments)?);
+        }
+        require!(arguments.is_null(), "the arguments are given both in kernelParams and in extra");
+        Ok(stream.launch_packed(&function.kernel, shape, packed_arguments(extra)?)?)
+    }
+}
+
+/// # Safety
+///
+/// The list is readable up to its first entry that is not as expected.
+unsafe fn packed_arguments<'a>(extra: Pointers) -> Result<&'a [u8]> {
+    // SAFETY: each entry is read only after the marker before it has been seen.
+    let entry = |index: usize| unsafe { extra.add(index).read() };
+    require!(
+        entry(0).addr() == HIP_LAUNCH_PARAM_BUFFER_POINTER
+            && entry(2).addr() == HIP_LAUNCH_PARAM_BUFFER_SIZE
+            && entry(4).addr() == HIP_LAUNCH_PARAM_END,
+        "extra must be HIP_LAUNCH_PARAM_BUFFER_POINTER, the buffer, HIP_LAUNCH_PARAM_BUFFER_SIZE, a pointer to its size, HIP_LAUNCH_PARAM_END"
+    );
+    require!(!entry(3).is_null(), "the pointer to the size in extra is null");
+    // SAFETY: the caller gave a size and a buffer of that size.
+    unsafe {
+        let (buffer, size) = (entry(1).cast::<u8>(), entry(3).cast::<usize>().read_unaligned());
+        require!(size == 0 || !buffer.is_null(), "the buffer in extra is null");
+        require!(isize::try_from(size).is_ok(), "the size in extra is {size}");
+        Ok(if size == 0 { &[] } else { core::slice::from_raw_parts(buffer, size) })
+    }
+}
+
+/// Records `start` and `stop`, where they are given, around a launch.
+fn timed(
+    stream: hipStream_t,
+    [start, stop]: [hipEvent_t; 2],
+    launch: impl FnOnce(&Stream) -> Result,
+) -> Result {
+    let stream = resolve(stream)?;
+    let find =
+        |handle: hipEvent_t| (handle.0 != 0).then(|| event::of_stream(handle, &stream)).transpose();
+    let (start, stop) = (find(start)?, find(stop)?);
+    start.map_or(Ok(()), |event| event.record(&stream))?;
+    launch(&stream)?;
+    stop.map_or(Ok(()), |event| event.record(&stream))
+}
+
+/// Running in order is one of the orders that `hipExtAnyOrderLaunch` allows.
+fn check_launch_flags(flags: c_uint) -> Result {
+    require!(flags & !hipExtAnyOrderLaunch == 0, "{flags:#x} is not a set of launch flags");
+    Ok(())
+}
+
+export!(
+    /// Launches the kernel that a host stub stands for.
+    fn hipLaunchKernel(
+        stub: *const c_void,
+        grid: dim3,
+        block: dim3,
+        arguments: Pointers,
+        shared_bytes: usize,
+        stream: hipStream_t,
+    ) -> Result {
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe {
+            launch_stub(stub, with_shared(Shape::new(grid, block), shared_bytes), arguments, stream)
+        }
+    }
+
+    /// [`hipLaunchKernel`], with the thread's own stream as the default.
+    fn hipLaunchKernel_spt(
+        stub: *const c_void,
+        grid: dim3,
+        block: dim3,
+        arguments: Pointers,
+        shared_bytes: usize,
+        stream: hipStream_t,
+    ) -> Result {
+        let shape = with_shared(Shape::new(grid, block), shared_bytes);
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { launch_stub(stub, shape, arguments, stream.or_per_thread()) }
+    }
+
+    /// [`hipLaunchKernel`] between two events.
+    fn hipExtLaunchKernel(
+        stub: *const c_void,
+        grid: dim3,
+        block: dim3,
+        arguments: Pointers,
+        shared_bytes: usize,
+        stream: hipStream_t,
+        start: hipEvent_t,
+        stop: hipEvent_t,
+        flags: c_int,
+    ) -> Result {
+        check_launch_flags(flags as c_uint)?;
+        let shape = with_shared(Shape::new(grid, block), shared_bytes);
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        timed(stream, [start, stop], |_| unsafe { launch_stub(stub, shape, arguments, stream) })
+    }
+
+    /// Launches a module's kernel.
+    fn hipModuleLaunchKernel(
+        function: hipFunction_t,
+        grid_x: c_uint,
+        grid_y: c_uint,
+        grid_z: c_uint,
+        block_x: c_uint,
+        block_y: c_uint,
+        block_z: c_uint,
+        shared_bytes: c_uint,
+        stream: hipStream_t,
+        arguments: Pointers,
+        extra: Pointers,
+    ) -> Result {
+        let shape = Shape::new([grid_x, grid_y, grid_z], [block_x, block_y, block_z])
+            .with_shared_memory(shared_bytes);
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { launch_function(function, shape, &*resolve(stream)?, arguments, extra) }
+    }
+);
+
+/// The launches whose grid counts threads. C++ programs call them by their mangled names.
+macro_rules! launches_by_threads {
+    ($($name:ident($($flags:ident)?);)*) => {$(
+        export!(
+            /// Launches a module's kernel on exactly this many threads, between two events.
+            fn $name(function: hipFunction_t, threads_x: u32, threads_y: u32, threads_z: u32, block_x: u32, block_y: u32, block_z: u32, shared_bytes: usize, stream: hipStream_t, arguments: Pointers, extra: Pointers, start: hipEvent_t, stop: hipEvent_t $(, $flags: u32)?) -> Result {
+                $(check_launch_flags($flags)?;)?
+                let shape = Shape::exactly([threads_x, threads_y, threads_z], [block_x, block_y, block_z]);
+                timed(stream, [start, stop], |stream| {
+                    // SAFETY: the caller vouches for the kernel and its arguments.
+                    unsafe { launch_function(function, with_shared(shape, shared_bytes), stream, arguments, extra) }
+                })
+            }
+        );
+    )*};
+}
+
+launches_by_threads! {
+    hipExtModuleLaunchKernel(flags);
+    hipHccModuleLaunchKernel();
+    _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j(flags);
+    _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_();
+}

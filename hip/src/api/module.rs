@@ -1,0 +1,190 @@
+//! Modules that a program loads itself, and their kernels and variables.
+
+use crate::{
+    Out, Result,
+    boundary::Text,
+    handles::{Kind, Table, lock},
+    process::{current_device, process},
+    registry,
+    types::*,
+};
+use core::{
+    ffi::{c_char, c_uint, c_void},
+    ptr::{self, NonNull},
+};
+use rt_core::{Kernel, code};
+use std::{
+    collections::BTreeMap, ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path, sync::Mutex,
+};
+
+pub(crate) struct Module {
+    module: rt_core::Module,
+    /// Handles, by name: asking twice gives the same one.
+    functions: Mutex<BTreeMap<String, usize>>,
+}
+
+pub(crate) struct Function {
+    pub kernel: Kernel,
+    /// The host stub that stands for it, or zero.
+    pub stub: usize,
+}
+
+pub(crate) static MODULES: Table<Module> = Table::new(Kind::Module);
+pub(crate) static FUNCTIONS: Table<Function> = Table::new(Kind::Function);
+
+fn load(out: Out<hipModule_t>, image: impl FnOnce(&mut Vec<u8>) -> Result<&[u8]>) -> Result {
+    let (device, out) = (current_device()?, out.required()?);
+    // SAFETY: the caller asked for this code to be run.
+    let module = unsafe { device.load(image(&mut Vec::new())?) }?;
+    out.write(hipModule_t(MODULES.insert(Module { module, functions: Mutex::default() })?));
+    Ok(())
+}
+
+/// The image at a bare pointer. Its own headers say how long it is, and those of a truncated one
+/// claim too much, so each page is tried before it is read.
+///
+/// # Safety
+///
+/// The memory does not change during `'a`.
+pub(crate) unsafe fn image_at<'a>(start: *const c_void) -> Result<&'a [u8]> {
+    let start = NonNull::new(start.cast::<u8>().cast_mut())
+        .ok_or_else(|| hipErrorInvalidValue.because("the image is null"))?;
+    let can_read = |at: *const u8, len: usize| {
+        let into_page = at.addr() % kfd::PAGE_SIZE;
+        // SAFETY: this advice only faults pages in.
+        unsafe {
+            libc::madvise(
+                at.wrapping_sub(into_page).cast_mut().cast(),
+                into_page + len,
+                libc::MADV_POPULATE_READ,
+            ) == 0
+        }
+    };
+    let prefix = |len: usize| {
+        // A kernel older than 5.14 refuses the advice even for this function's own stack.
+        let is_unreadable =
+            !can_read(start.as_ptr(), len) && can_read(ptr::from_ref(&len).cast(), 1);
+        // SAFETY: the pages can be read, and the caller vouches for the rest.
+        (!is_unreadable).then(|| unsafe { core::slice::from_raw_parts(start.as_ptr(), len) })
+    };
+    Ok(code::image_from(&prefix).map_err(rt_core::Error::from)?)
+}
+
+pub(crate) fn read_file(path: Text) -> Result<Vec<u8>> {
+    let path = Path::new(OsStr::from_bytes(path.bytes("the path")?));
+    std::fs::read(path).map_err(|error| {
+        let code = if error.kind() == io::ErrorKind::OutOfMemory {
+            hipErrorOutOfMemory
+        } else {
+            hipErrorFileNotFound
+        };
+        code.because(format_args!("cannot read {path:?}: {error}"))
+    })
+}
+
+export!(
+    /// Loads a code object or a bundle from a file.
+    fn hipModuleLoad(module: Out<hipModule_t>, path: Text) -> Result {
+        load(module, |contents| {
+            *contents = read_file(path)?;
+            Ok(contents)
+        })
+    }
+
+    /// Loads a code object or a bundle from memory.
+    fn hipModuleLoadData(module: Out<hipModule_t>, image: *const c_void) -> Result {
+        // SAFETY: the image is the caller's for the length of the call.
+        load(module, |_| unsafe { image_at(image) })
+    }
+
+    /// [`hipModuleLoadData`]. The options that follow are for a compiler, and none is involved.
+    fn hipModuleLoadDataEx(module: Out<hipModule_t>, image: *const c_void) -> Result {
+        // SAFETY: the image is the caller's for the length of the call.
+        load(module, |_| unsafe { image_at(image) })
+    }
+
+    /// [`hipModuleLoadData`].
+    fn hipModuleLoadFatBinary(module: Out<hipModule_t>, image: *const c_void) -> Result {
+        // SAFETY: the image is the caller's for the length of the call.
+        load(module, |_| unsafe { image_at(image) })
+    }
+
+    /// Unloads a module, after its device's work so far.
+    fn hipModuleUnload(module: hipModule_t) -> Result {
+        process()?;
+        let unknown = |_| {
+            MODULES.refuse(
+                if module.0 == 0 { hipErrorInvalidHandle } else { hipErrorNotFound },
+                module.0,
+            )
+        };
+        let module = MODULES.remove(module.0).map_err(unknown)?;
+        let functions = core::mem::take(&mut *lock(&module.functions));
+        functions.into_values().try_for_each(|handle| FUNCTIONS.remove(handle).map(drop))
+    }
+
+    /// Finds a kernel by its whole name.
+    fn hipModuleGetFunction(
+        function: Out<hipFunction_t>,
+        module: hipModule_t,
+        name: Text,
+    ) -> Result {
+        process()?;
+        let (out, name) = (function.required()?, name.name()?);
+        let module = MODULES.get(module.0)?;
+        let mut functions = lock(&module.functions);
+        let handle = match functions.get(&*name) {
+            Some(&handle) => handle,
+            None => {
+                let handle =
+                    FUNCTIONS.insert(Function { kernel: module.module.kernel(&name)?, stub: 0 })?;
+                *functions.entry(name.into_owned()).or_insert(handle)
+            }
+        };
+        out.write(hipFunction_t(handle));
+        Ok(())
+    }
+
+    /// The number of a module's kernels.
+    fn hipModuleGetFunctionCount(count: Out<c_uint>, module: hipModule_t) -> Result {
+        process()?;
+        let module = MODULES.get(module.0)?;
+        let kernels = module.module.code().kernels().iter();
+        count
+            .set(kernels.filter(|kernel| kernel.kind == code::KernelKind::Normal).count() as c_uint)
+    }
+
+    /// Finds a variable by its whole name.
+    fn hipModuleGetGlobal(
+        address: Out<usize>,
+        bytes: Out<usize>,
+        module: hipModule_t,
+        name: Text,
+    ) -> Result {
+        process()?;
+        let name = name.name()?;
+        let variable = MODULES.get(module.0)?.module.variable(&name)?;
+        address.set_if_wanted(variable.address.get() as usize);
+        bytes.set_if_wanted(variable.bytes);
+        Ok(())
+    }
+
+    /// The function that a host stub stands for on the current device.
+    fn hipGetFuncBySymbol(function: Out<hipFunction_t>, stub: *const c_void) -> Result {
+        let (device, out) = (current_device()?, function.required()?);
+        out.write(hipFunction_t(registry::function_handle(stub.addr(), device)?));
+        Ok(())
+    }
+
+    /// A kernel's name, which lasts as long as its module. Null for a bad handle.
+    fn hipKernelNameRef(function: hipFunction_t) -> *const c_char {
+        FUNCTIONS
+            .find(function.0)
+            .map_or(ptr::null(), |function| function.kernel.metadata().c_name().as_ptr())
+    }
+
+    /// The name of the kernel that a host stub stands for. Null if it stands for none.
+    fn hipKernelNameRefByPtr(stub: *const c_void) -> *const c_char {
+        registry::kernel_name(stub.addr()).map_or(ptr::null(), |name| name.as_ptr())
+    }
+);

@@ -1,0 +1,162 @@
+//! Streams.
+
+use super::event::EVENTS;
+use crate::{
+    Out, Result,
+    handles::{Kind, Ref, Table},
+    process::{current_device, process},
+    types::*,
+};
+use core::{
+    cell::RefCell,
+    ffi::{c_int, c_uint},
+    ops::Deref,
+};
+use rt_core::{Priority, Stream, StreamOptions};
+
+pub(crate) static STREAMS: Table<Stream> = Table::new(Kind::Stream);
+
+/// HIP's priorities: the lower the number, the sooner a stream runs.
+const PRIORITIES: [(c_int, Priority); 3] =
+    [(-1, Priority::High), (0, Priority::Normal), (1, Priority::Low)];
+
+impl hipStream_t {
+    pub(crate) const NULL: Self = Self(0);
+
+    /// What the default stream means to code that was compiled for per-thread streams.
+    pub(crate) fn or_per_thread(self) -> Self {
+        if self == Self::NULL || self == hipStreamLegacy { hipStreamPerThread } else { self }
+    }
+}
+
+/// The stream that a handle names, for the length of a call.
+pub(crate) enum Resolved {
+    Null(&'static Stream),
+    Created(Ref<Stream>),
+    PerThread(Stream),
+}
+
+impl Deref for Resolved {
+    type Target = Stream;
+
+    #[inline]
+    fn deref(&self) -> &Stream {
+        match self {
+            Self::Null(stream) => stream,
+            Self::Created(stream) => stream,
+            Self::PerThread(stream) => stream,
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn resolve(handle: hipStream_t) -> Result<Resolved> {
+    let process = process()?;
+    Ok(match handle {
+        hipStream_t::NULL | hipStreamLegacy => Resolved::Null(process.null_stream()),
+        hipStreamPerThread => per_thread(process.null_stream()),
+        _ => Resolved::Created(STREAMS.get(handle.0)?),
+    })
+}
+
+#[inline(never)]
+fn per_thread(null: &'static Stream) -> Resolved {
+    thread_local! {
+        static STREAMS: RefCell<Vec<Option<Stream>>> = const { RefCell::new(Vec::new()) };
+    }
+    let own = STREAMS.try_with(|streams| {
+        let (mut streams, device) = (streams.borrow_mut(), null.device());
+        let len = streams.len().max(device.index() + 1);
+        streams.resize(len, None);
+        let create = || device.stream_with(StreamOptions { blocking: true, ..Default::default() });
+        streams[device.index()].get_or_insert_with(create).clone()
+    });
+    // The thread is ending and its stream has gone, but the null stream follows that one's work.
+    own.map_or(Resolved::Null(null), Resolved::PerThread)
+}
+
+fn create(out: Out<hipStream_t>, flags: c_uint, priority: c_int) -> Result {
+    let (device, out) = (current_device()?, out.required()?);
+    require!(flags & !hipStreamNonBlocking == 0, "{flags:#x} is not a set of stream flags");
+    let (_, priority) = PRIORITIES[(priority.clamp(-1, 1) + 1) as usize];
+    let stream =
+        device.stream_with(StreamOptions { blocking: flags == hipStreamDefault, priority });
+    out.write(hipStream_t(STREAMS.insert(stream)?));
+    Ok(())
+}
+
+export!(
+    /// Creates a stream that is ordered against the null stream.
+    fn hipStreamCreate(stream: Out<hipStream_t>) -> Result {
+        create(stream, hipStreamDefault, 0)
+    }
+
+    /// Creates a stream.
+    fn hipStreamCreateWithFlags(stream: Out<hipStream_t>, flags: c_uint) -> Result {
+        create(stream, flags, 0)
+    }
+
+    /// Creates a stream with the nearest priority that there is.
+    fn hipStreamCreateWithPriority(
+        stream: Out<hipStream_t>,
+        flags: c_uint,
+        priority: c_int,
+    ) -> Result {
+        create(stream, flags, priority)
+    }
+
+    /// The numbers of the lowest and the highest priority.
+    fn hipDeviceGetStreamPriorityRange(least: Out<c_int>, greatest: Out<c_int>) -> Result {
+        process()?;
+        let [(highest, _), .., (lowest, _)] = PRIORITIES;
+        least.set_if_wanted(lowest);
+        greatest.set_if_wanted(highest);
+        Ok(())
+    }
+
+    /// Destroys a stream. Its work goes on.
+    fn hipStreamDestroy(stream: hipStream_t) -> Result {
+        process()?;
+        STREAMS.remove(stream.0).map(drop)
+    }
+
+    /// The device of a stream.
+    fn hipStreamGetDevice(stream: hipStream_t, device: Out<c_int>) -> Result {
+        device.set(resolve(stream)?.device().index() as c_int)
+    }
+
+    /// The device of a stream, or -1 for a bad handle.
+    fn hipGetStreamDeviceId(stream: hipStream_t) -> c_int {
+        resolve(stream).map_or(-1, |stream| stream.device().index() as c_int)
+    }
+);
+
+export_with_stream!(
+    /// The flags that a stream was created with.
+    fn hipStreamGetFlags / hipStreamGetFlags_spt(stream: hipStream_t, flags: Out<c_uint>) uses stream {
+        flags.set(if stream.options().blocking { hipStreamDefault } else { hipStreamNonBlocking })
+    }
+
+    /// The priority of a stream.
+    fn hipStreamGetPriority / hipStreamGetPriority_spt(stream: hipStream_t, priority: Out<c_int>) uses stream {
+        let known = PRIORITIES.iter().find(|(_, priority)| *priority == stream.options().priority);
+        priority.set(known.map_or(0, |&(number, _)| number))
+    }
+
+    /// Waits for a stream's work so far.
+    fn hipStreamSynchronize / hipStreamSynchronize_spt(stream: hipStream_t) uses stream {
+        Ok(stream.synchronize()?)
+    }
+
+    /// Gives `hipErrorNotReady` while a stream has work.
+    fn hipStreamQuery / hipStreamQuery_spt(stream: hipStream_t) uses stream {
+        if stream.is_idle()? { Ok(()) } else { Err(hipErrorNotReady.into()) }
+    }
+
+    /// Makes a stream's later work wait for an event's latest record.
+    fn hipStreamWaitEvent / hipStreamWaitEvent_spt(stream: hipStream_t, event: hipEvent_t, flags: c_uint) uses stream {
+        let recorded = EVENTS.get(event.0)?.recorded();
+        require!(flags & !hipEventWaitExternal == 0, "{flags:#x} is not a set of wait flags");
+        Ok(recorded.map_or(Ok(()), |event| stream.wait(&event))?)
+    }
+);

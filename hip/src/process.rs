@@ -1,0 +1,117 @@
+//! The process's runtime, which starts with the first call that needs it (B1).
+
+use crate::{Result, thread, types::*};
+use core::{
+    ffi::c_int,
+    mem::MaybeUninit,
+    ptr,
+    sync::atomic::{AtomicBool, AtomicPtr, Ordering::*},
+};
+use rt_core::{Chore, Device, Linux, Options, Runtime, Stream};
+use std::sync::OnceLock;
+
+/// It is never dropped, so exit handlers and other threads can use it to the very end.
+pub struct Process {
+    pub runtime: Runtime,
+    /// The null stream of each device.
+    null_streams: Vec<Stream>,
+}
+
+/// Null before the start, and in a forked child.
+static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// The runtime, if it has started.
+#[inline]
+pub fn running() -> Option<&'static Process> {
+    // SAFETY: the pointer is null, or points into a static that never changes again.
+    unsafe { RUNNING.load(Acquire).as_ref() }
+}
+
+#[inline]
+pub fn process() -> Result<&'static Process> {
+    running().map_or_else(start, Ok)
+}
+
+/// Whether this is the child of a process that had started. The driver's objects are then the
+/// parent's, and their memory is not even mapped (K3).
+pub fn is_forked() -> bool {
+    FORKED.load(Relaxed)
+}
+
+#[cold]
+fn start() -> Result<&'static Process> {
+    static STARTED: OnceLock<rt_core::Result<Process>> = OnceLock::new();
+    extern "C" fn in_child() {
+        FORKED.store(true, Relaxed);
+        RUNNING.store(ptr::null_mut(), Relaxed);
+    }
+
+    if is_forked() {
+        return Err(hipErrorNotInitialized.because(
+            "HIP cannot be used in the forked child of a process that has used it; fork before the first HIP call, or exec",
+        ));
+    }
+    let started = STARTED.get_or_init(|| {
+        // SAFETY: the handler only stores to atomics, and the library is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        let variables = &|name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        let runtime =
+            Runtime::with_options(Linux, Options { variables, spawn: Some(Box::new(spawn)) })?;
+        Ok(Process {
+            null_streams: runtime.devices().map(|device| device.null_stream()).collect(),
+            runtime,
+        })
+    });
+    let process = started.as_ref().map_err(rt_core::Error::clone)?;
+    RUNNING.store(ptr::from_ref(process).cast_mut(), Release);
+    Ok(process)
+}
+
+fn spawn(runtime: Runtime, chore: Chore) -> bool {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // The thread inherits the mask, so it never takes a signal that is meant for the program.
+    // SAFETY: each set is filled in before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let name = format!("hip-{chore:?}").to_lowercase();
+    let spawned = std::thread::Builder::new().name(name).spawn(move || runtime.work(chore));
+    // SAFETY: the call above filled the set in.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    spawned.is_ok()
+}
+
+impl Process {
+    pub fn device_count(&self) -> usize {
+        self.null_streams.len()
+    }
+
+    /// The device with an ordinal that C gave.
+    pub fn device(&self, ordinal: c_int) -> Result<&Device> {
+        let stream = usize::try_from(ordinal).ok().and_then(|index| self.null_streams.get(index));
+        stream.map(Stream::device).ok_or_else(|| {
+            hipErrorInvalidDevice.because(format_args!(
+                "there is no device {ordinal}: there are {}",
+                self.device_count()
+            ))
+        })
+    }
+
+    /// The null stream of the calling thread's device.
+    #[inline]
+    pub fn null_stream(&self) -> &Stream {
+        &self.null_streams[thread::device()]
+    }
+}
+
+/// The device with an ordinal that C gave.
+pub fn device(ordinal: c_int) -> Result<&'static Device> {
+    process()?.device(ordinal)
+}
+
+/// The calling thread's device.
+pub fn current_device() -> Result<&'static Device> {
+    Ok(process()?.null_stream().device())
+}
