@@ -13,7 +13,7 @@ pub const MAX_WAITED: usize = 2;
 
 const MAILBOX_BYTES: u64 = 8;
 
-/// One of the driver's event objects. All reset themselves when they wake a waiter.
+/// One of the driver's event objects.
 struct Handle {
     driver: Arc<Driver>,
     id: u32,
@@ -22,10 +22,13 @@ struct Handle {
 impl Handle {
     /// Returns the event and its slot in the event page.
     fn new(driver: &Arc<Driver>, event_type: u32, event_page_offset: u64) -> Result<(Self, u32)> {
+        // An event that resets itself is lost if it is raised just as its only waiter times out
+        // (linux: kfd_events.c). Ages make up for that, but only signal events have them.
+        let auto_reset = (event_type == uapi::KFD_IOC_EVENT_SIGNAL).into();
         let request = uapi::CreateEventArgs {
             event_page_offset,
             event_type,
-            auto_reset: 1,
+            auto_reset,
             ..Default::default()
         };
         // SAFETY: the argument holds no address.
@@ -130,13 +133,24 @@ impl Events {
         Ok(Event { handle, mailbox, age: AtomicU64::new(1) })
     }
 
+    /// Stops reporting a failure that does not concern the caller.
+    pub fn dismiss(&self, exception: Exception) -> Result<()> {
+        let handle = match exception {
+            Exception::Memory(_) => &self.memory,
+            Exception::Reset(_) => &self.reset,
+        };
+        // SAFETY: the argument holds no address.
+        unsafe { handle.driver.file.ioctl(uapi::ResetEventArgs { event_id: handle.id, pad: 0 }) }?;
+        Ok(())
+    }
+
     /// Whether several threads can wait for one event without missing a raise (K11).
     pub fn have_ages(&self) -> bool {
         self.memory.driver.version() >= Version::EVENT_AGE
     }
 
     /// Sleeps until a watched event is raised, a GPU fails, or the time is up. A failure is
-    /// reported once, to each thread that is waiting then or else to the next.
+    /// reported to every wait until it is [dismissed](Self::dismiss).
     pub fn wait(
         &self,
         watched: [Option<Watch<'_>>; MAX_WAITED],

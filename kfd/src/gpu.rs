@@ -1,8 +1,8 @@
 //! One GPU: its render node, and the process's address space on it.
 
 use crate::{
-    Driver, Errno, Error, Lazy, Result, Version, driver::File, queue::DoorbellPage, topology::Node,
-    uapi,
+    Buffer, Driver, Errno, Error, Lazy, Result, Version, driver::File, queue::DoorbellPage,
+    topology::Node, uapi,
 };
 use alloc::sync::Arc;
 
@@ -78,6 +78,24 @@ impl Gpu {
     /// The windows of its address space.
     pub fn apertures(&self) -> &uapi::ProcessDeviceApertures {
         &self.apertures
+    }
+
+    /// Has waves that trap or fault enter the code at the start of `handler` (K13). The driver
+    /// takes no handler back, so the buffer stays for the life of the process.
+    ///
+    /// # Safety
+    ///
+    /// The buffer is executable, is mapped on this GPU, and holds a trap handler for it.
+    pub unsafe fn set_trap_handler(&self, mut handler: Buffer) -> Result<()> {
+        let request = uapi::SetTrapHandlerArgs {
+            tba_addr: handler.address().get(),
+            gpu_id: self.id(),
+            ..Default::default()
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { self.driver.file.ioctl(request) }?;
+        handler.abandon();
+        Ok(())
     }
 
     /// How much more of its memory can be allocated, if the driver can tell.

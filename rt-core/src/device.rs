@@ -8,6 +8,7 @@ use crate::{
     module::Builtins,
     queue::{ComputeQueue, Queues, scratch::MAX_WAVE_BYTES, sdma::CopyEngines},
     runtime::name_conflict,
+    shared_memory::SharedMemory,
     stream::{self, Activity, Class},
     system::System,
 };
@@ -17,7 +18,7 @@ use core::{
     sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
 };
 use kfd::{
-    Gpu, Host, Lazy, Mutex, RenderNode,
+    Buffer, Gpu, Host, Lazy, Mutex, Placement, RenderNode,
     topology::{HostLink, LocalMemory, Node},
 };
 
@@ -185,7 +186,16 @@ impl Device {
         let host = self.runtime.host();
         let gpu = Gpu::acquire(&self.runtime.0.driver, self.node(), self.render_node())
             .map_err(name_conflict)?;
-        self.runtime.start_system(&gpu)?.admit(&gpu)?;
+        let system = self.runtime.start_system(&gpu)?;
+        // A handler halts the wave, which would be a hang if its report went nowhere.
+        if self.runtime.hears_of_traps() {
+            let code = self.generation().trap_handler;
+            let mut handler = Buffer::new(&gpu, Placement::Host.executable(), code.len())?;
+            handler.initialize_bytes(code);
+            // SAFETY: the buffer holds this generation's handler.
+            unsafe { gpu.set_trap_handler(handler) }?;
+        }
+        system.admit(&gpu)?;
         Ok(Box::new(Active {
             copy_engines: Mutex::new(host, CopyEngines::default()),
             queues: Queues::new(host),

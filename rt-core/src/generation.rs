@@ -1,9 +1,9 @@
 //! Everything that differs between GPU generations, in one table.
 
-#![allow(clippy::inconsistent_digit_grouping)]
+#![allow(clippy::inconsistent_digit_grouping, reason = "major, minor and stepping")]
 
 use crate::code::Processor;
-use amdgpu_pm4::Family;
+use amdgpu_pm4::{Family, aql::Scope};
 use core::ops::RangeInclusive;
 
 const KIB: u32 = 1024;
@@ -13,6 +13,9 @@ const KIB: u32 = 1024;
 pub(crate) struct Generation {
     /// The `gfx_target_version`s that the row covers.
     versions: RangeInclusive<u32>,
+    /// The versions whose code it may be told to run: those with its encodings and kernel ABI, as
+    /// LLVM's generic targets show.
+    runs: RangeInclusive<u32>,
     /// Decides the packet and register layouts.
     pub family: Family,
     /// The vector registers of a compute unit (linux: kfd_queue.c). Drivers that do not publish
@@ -20,53 +23,89 @@ pub(crate) struct Generation {
     pub vgpr_bytes_per_cu: &'static [u32],
     /// Whether an AQL queue takes an end-of-pipe buffer (Q4; libhsakmt: queues.c).
     pub end_of_pipe_buffer: bool,
-    /// Chips with the same value share their instruction encodings and kernel ABI, as LLVM's generic
-    /// targets show.
-    instruction_set: u32,
+    /// What every kernel acquires. gfx12 caches coherent host memory (linux: gmc_v12_0.c), so AMD's
+    /// runtime acquires from the system there (M9).
+    pub kernel_acquire: Scope,
+    /// Built from `kernels/trap.s`.
+    pub trap_handler: &'static [u8],
 }
 
-const fn row(versions: RangeInclusive<u32>, family: Family, vgprs: &'static [u32]) -> Generation {
-    let instruction_set =
-        if matches!(family, Family::Gfx9) { 9_04 } else { *versions.start() / 1_00_00 };
-    Generation {
-        versions,
-        family,
-        vgpr_bytes_per_cu: vgprs,
-        end_of_pipe_buffer: true,
-        instruction_set,
-    }
-}
+const GFX90A: Generation = Generation {
+    versions: 9_00_10..=9_00_10,
+    runs: 9_00_10..=9_00_10,
+    family: Family::Gfx9,
+    vgpr_bytes_per_cu: &[512 * KIB],
+    end_of_pipe_buffer: true,
+    kernel_acquire: Scope::Agent,
+    trap_handler: include_bytes!("../kernels/trap-gfx90a.bin"),
+};
 
-// Versions are grouped as major, minor and stepping.
+const GFX950: Generation = Generation {
+    versions: 9_05_00..=9_05_00,
+    runs: 9_04_02..=9_05_00,
+    trap_handler: include_bytes!("../kernels/trap-gfx9-4.bin"),
+    ..GFX90A
+};
+
+const GFX942: Generation = Generation {
+    versions: 9_04_02..=9_04_02,
+    runs: 9_04_02..=9_04_02,
+    end_of_pipe_buffer: false,
+    ..GFX950
+};
+
+const GFX10_3: Generation = Generation {
+    versions: 10_03_00..=10_03_06,
+    runs: 10_03_00..=10_03_06,
+    family: Family::Gfx10,
+    vgpr_bytes_per_cu: &[256 * KIB],
+    trap_handler: include_bytes!("../kernels/trap-gfx10-3.bin"),
+    ..GFX90A
+};
+
+const GFX11: Generation = Generation {
+    versions: 11_00_00..=11_00_03,
+    runs: 11_00_00..=11_05_03,
+    family: Family::Gfx11,
+    trap_handler: include_bytes!("../kernels/trap-gfx11.bin"),
+    ..GFX10_3
+};
+
+const GFX12_0: Generation = Generation {
+    versions: 12_00_00..=12_00_01,
+    runs: 12_00_00..=12_00_01,
+    family: Family::Gfx12,
+    vgpr_bytes_per_cu: &[384 * KIB],
+    end_of_pipe_buffer: true,
+    kernel_acquire: Scope::System,
+    trap_handler: include_bytes!("../kernels/trap-gfx12.bin"),
+};
+
+/// The first row that covers a chip is its own.
 static GENERATIONS: [Generation; 9] = [
-    // gfx90a
-    Generation { instruction_set: 9_00, ..row(9_00_10..=9_00_10, Family::Gfx9, &[512 * KIB]) },
-    // gfx942, gfx950
-    Generation { end_of_pipe_buffer: false, ..row(9_04_02..=9_04_02, Family::Gfx9, &[512 * KIB]) },
-    row(9_05_00..=9_05_00, Family::Gfx9, &[512 * KIB]),
-    // gfx10.3
-    row(10_03_00..=10_03_06, Family::Gfx10, &[256 * KIB]),
-    // gfx11.0
-    row(11_00_00..=11_00_01, Family::Gfx11, &[384 * KIB]),
-    row(11_00_02..=11_00_03, Family::Gfx11, &[256 * KIB]),
-    // gfx11.5
-    row(11_05_01..=11_05_01, Family::Gfx11, &[384 * KIB, 256 * KIB]),
-    row(11_05_00..=11_05_03, Family::Gfx11, &[256 * KIB]),
-    // gfx12.0
-    row(12_00_00..=12_00_01, Family::Gfx12, &[384 * KIB]),
+    GFX90A,
+    GFX942,
+    GFX950,
+    GFX10_3,
+    Generation { versions: 11_00_00..=11_00_01, vgpr_bytes_per_cu: &[384 * KIB], ..GFX11 },
+    GFX11,
+    Generation {
+        versions: 11_05_01..=11_05_01,
+        vgpr_bytes_per_cu: &[384 * KIB, 256 * KIB],
+        ..GFX11
+    },
+    Generation { versions: 11_05_00..=11_05_03, ..GFX11 },
+    GFX12_0,
 ];
 
 impl Generation {
-    /// The first row that covers a chip.
     pub fn of(gfx_target_version: u32) -> Option<&'static Self> {
         GENERATIONS.iter().find(|row| row.versions.contains(&gfx_target_version))
     }
 
     /// Whether a chip of this generation may be given the code of `other`.
     pub fn runs_code_of(&self, other: Processor) -> bool {
-        let row = other.version().and_then(|[major, minor, stepping]| {
-            Self::of(major * 1_00_00 + minor * 1_00 + stepping)
-        });
-        row.is_some_and(|row| row.instruction_set == self.instruction_set)
+        let number = |[major, minor, stepping]: [u32; 3]| major * 1_00_00 + minor * 1_00 + stepping;
+        other.version().is_some_and(|version| self.runs.contains(&number(version)))
     }
 }

@@ -121,6 +121,11 @@ impl Runtime {
         &self.0.settings
     }
 
+    /// Whether the driver passes on what a trap handler reports (K8).
+    pub(crate) fn hears_of_traps(&self) -> bool {
+        self.0.error_reports.get().is_some()
+    }
+
     /// Sets up what all GPUs share, through the first that is used (K1).
     pub(crate) fn start_system(&self, gpu: &Arc<kfd::Gpu>) -> Result<&System> {
         // As in ROCr: older firmware reports errors through the inactive signal instead (K8).

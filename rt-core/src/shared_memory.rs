@@ -29,6 +29,9 @@ pub(crate) trait SharedMemory {
         // SAFETY: the place is mapped, and no other thread has the buffer.
         unsafe { self.place(offset).write(value) }
     }
+
+    /// The same, from the start.
+    fn initialize_bytes(&mut self, bytes: &[u8]);
 }
 
 impl SharedMemory for Buffer {
@@ -38,5 +41,13 @@ impl SharedMemory for Buffer {
         assert!(offset + size_of::<T>() <= self.size() && offset.is_multiple_of(align_of::<T>()));
         // SAFETY: the offset lies within the buffer.
         unsafe { self.as_ptr().add(offset) }.cast()
+    }
+
+    fn initialize_bytes(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() <= self.size());
+        // SAFETY: that much is mapped, and no other thread has the buffer.
+        unsafe {
+            self.place::<u8>(0).as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+        }
     }
 }

@@ -17,6 +17,8 @@ const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(128);
 /// The longest sleep when no interrupt will end it.
 const LONGEST_BLIND_NAP: Duration = Duration::from_millis(8);
+/// How long the driver's report of a page fault may lag behind the wave's trap.
+const PAGE_FAULT_GRACE: Duration = Duration::from_millis(200);
 /// How often queries, which never sleep, ask the driver about faults.
 const FAULT_CHECK_INTERVAL: Duration = Duration::from_millis(1);
 
@@ -135,8 +137,9 @@ impl Runtime {
             let (cause, gpu_id) = Cause::from_exception(exception);
             // Resets of GPUs that this process does not use are reported too.
             let device = self.active_devices().find(|device| device.node().gpu_id == gpu_id);
-            if let Some(device) = device {
-                self.fail(device.index(), cause);
+            match device {
+                Some(device) => self.fail(device.index(), cause),
+                None => system.events.dismiss(exception)?,
             }
         }
         Ok(())
@@ -149,7 +152,14 @@ impl Runtime {
             for queue in device.queues() {
                 match queue.serve(&device) {
                     Ok(needed) => served |= needed,
-                    Err(cause) => self.fail(device.index(), cause),
+                    Err(cause) => {
+                        if let (Cause::MemoryViolation, Some(system)) = (cause, self.0.system.get())
+                        {
+                            // A page fault traps too, and the driver's report of it has the address.
+                            _ = self.sleep(system, [None, None], PAGE_FAULT_GRACE);
+                        }
+                        self.fail(device.index(), cause);
+                    }
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! The runtime's own kernels, from `kernels/builtin.hip`.
 
 use super::Plan;
-use crate::{Device, Error, Result, Shape};
+use crate::{Device, Error, Result, Shape, shared_memory::SharedMemory};
 use kfd::Placement;
 
 const IMAGE: &[u8] = include_bytes!("../../kernels/builtin.hipfb");
@@ -14,6 +14,8 @@ const BLOCKS_PER_CU: u32 = 8;
 pub(crate) struct Builtins {
     /// `copy(dst, src, bytes: u64, threads: u32)`
     pub copy: Plan,
+    /// The same kernel, behind a fence: some GPUs cache coherent host memory (M9).
+    pub copy_from_host: Plan,
     /// `fill(dst, pattern: u32, bytes: u64, threads: u32)`
     pub fill: Plan,
     max_blocks: u32,
@@ -36,12 +38,9 @@ impl Device {
 
     /// These are what copies other code to the GPU, so they stay in host memory, as ROCr's do.
     fn load_builtins(&self) -> Result<Builtins> {
-        let (object, buffer, contents) = self.place(IMAGE, Placement::Host)?;
+        let (object, mut buffer, contents) = self.place(IMAGE, Placement::Host)?;
         let (base, stream) = (buffer.address(), self.stream());
-        // SAFETY: the buffer is mapped, new, and as long as the contents.
-        unsafe {
-            buffer.as_ptr().as_ptr().copy_from_nonoverlapping(contents.as_ptr(), contents.len())
-        };
+        buffer.initialize_bytes(&contents);
         stream.invalidate_code(base, contents.len())?;
         stream.synchronize()?;
 
@@ -51,7 +50,10 @@ impl Device {
             Plan::new(self, &object, base, index)
         };
         let max_blocks = self.node().compute_units() * BLOCKS_PER_CU;
-        let builtins = Builtins { copy: plan("copy")?, fill: plan("fill")?, max_blocks };
+        let mut copy_from_host = plan("copy")?;
+        (copy_from_host.reads_host, copy_from_host.needs_services) = (true, true);
+        let builtins =
+            Builtins { copy: plan("copy")?, copy_from_host, fill: plan("fill")?, max_blocks };
         self.register_code(buffer, &object);
         Ok(builtins)
     }

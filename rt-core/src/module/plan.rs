@@ -30,7 +30,9 @@ pub(crate) struct Plan {
     pub dynamic_stack: bool,
     pub calls_host: bool,
     pub uses_heap: bool,
-    /// Whether it needs scratch, hostcalls or the heap. Most kernels need none.
+    /// Whether it must see all that the host has written so far (M8).
+    pub reads_host: bool,
+    /// Whether it needs scratch or any of the above. Most kernels need none.
     pub needs_services: bool,
     object: Arc<CodeObject>,
     index: usize,
@@ -77,6 +79,7 @@ impl Plan {
             dynamic_stack: kernel.uses_dynamic_stack,
             calls_host,
             uses_heap,
+            reads_host: false,
             needs_services: private_bytes != 0
                 || kernel.uses_dynamic_stack
                 || calls_host

@@ -111,11 +111,12 @@ impl AqlQueue {
         self.control().u64_at(offset_of!(AmdQueue, read_dispatch_id)).load(Acquire)
     }
 
-    /// Where a published dispatch has its kernel. Other packets hold a signal or null there.
-    pub fn kernel_object(&self, index: u64) -> GpuAddress {
-        let offset = (index % PACKETS) as usize * size_of::<Slot>()
-            + offset_of!(KernelDispatch, kernel_object);
-        GpuAddress::new(self.queue.memory().ring.u64_at(offset).load(Relaxed))
+    /// A published packet, read as a dispatch. Firmware invalidates the header of one that it has
+    /// consumed, and leaves the rest.
+    pub fn peek(&self, index: u64) -> KernelDispatch {
+        let start = (index % PACKETS) as usize * size_of::<Slot>();
+        let word = |nth: usize| self.queue.memory().ring.u32_at(start + 4 * nth).load(Relaxed);
+        zerocopy::transmute!(Slot(core::array::from_fn(word)))
     }
 
     /// The exceptions that the driver has reported (Q6).

@@ -74,7 +74,8 @@ impl ComputeQueue {
         }
         let stalled = self.hardware.stall().load(Relaxed) != 0;
         if stalled {
-            self.state.lock().scratch.serve(&self.hardware)?;
+            let state = &mut *self.state.lock();
+            state.scratch.serve(&self.hardware, state.ring.position())?;
         }
         Ok(called || stalled)
     }
@@ -88,6 +89,6 @@ impl ComputeQueue {
         ring.retire();
         let first = self.hardware.read_index().saturating_sub(BEHIND).max(ring.completed());
         (first..ring.position().min(first + BEHIND + AHEAD))
-            .map(|index| self.hardware.kernel_object(index))
+            .map(|index| self.hardware.peek(index).kernel_object)
     }
 }

@@ -92,6 +92,7 @@ pub(crate) struct Ring {
     /// The scope of the next kernel's acquire. The host or another queue may have written what it
     /// reads, if anything has synchronised since the last kernel (M8).
     acquire: Scope,
+    usual_acquire: Scope,
 }
 
 impl Ring {
@@ -110,6 +111,7 @@ impl Ring {
             retained: VecDeque::new(),
             wake: wake.map(Wake::new),
             acquire: Scope::System,
+            usual_acquire: device.generation().kernel_acquire,
         })
     }
 
@@ -208,7 +210,10 @@ impl Ring {
     /// The fences of the next kernel.
     #[inline]
     pub fn kernel_fences(&mut self) -> Fences {
-        Fences { acquire: core::mem::replace(&mut self.acquire, Scope::Agent), ..Fences::AGENT }
+        Fences {
+            acquire: core::mem::replace(&mut self.acquire, self.usual_acquire),
+            ..Fences::AGENT
+        }
     }
 
     /// Makes the next kernel see what was written outside the GPU's caches.

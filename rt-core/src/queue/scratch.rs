@@ -12,6 +12,7 @@ use alloc::{
 };
 use amdgpu_pm4::{
     Family,
+    aql::{KernelDispatch, PacketType},
     queue::AmdQueue,
     scratch::{ScratchResource, TmpringSize},
 };
@@ -26,6 +27,8 @@ const MAX_BYTES_PER_XCC: u64 = u32::MAX as u64;
 /// What a launch asks for.
 #[derive(Clone, Copy)]
 pub(crate) struct Demand {
+    /// Where its packet will be.
+    pub position: u64,
     /// The private size of a work-item, times the lanes of a wave.
     pub wave_bytes: u64,
     pub waves_per_group: u32,
@@ -65,13 +68,20 @@ impl Backing {
     }
 }
 
+/// What to install when firmware stalls at a packet.
+struct Stall {
+    position: u64,
+    backing: Arc<Backing>,
+    /// Whether it serves that dispatch only (S7).
+    once: bool,
+}
+
 /// One queue's scratch.
 #[derive(Default)]
 pub(crate) struct Scratch {
     /// What a wave will have once firmware has reached the end of the ring.
     planned_wave_bytes: u64,
-    /// What each coming stall installs, and whether for one dispatch only.
-    stalls: VecDeque<(Arc<Backing>, bool)>,
+    stalls: VecDeque<Stall>,
     installed: Option<Arc<Backing>>,
     /// Has a slot for every wave that the GPU can run, and stays from launch to launch.
     kept: Option<Arc<Backing>>,
@@ -108,7 +118,11 @@ impl Scratch {
         }
         if let Some(kept) = self.kept.as_ref().filter(|kept| kept.serves(wave_bytes, all_waves)) {
             self.planned_wave_bytes = kept.wave_bytes;
-            self.stalls.push_back((kept.clone(), false));
+            self.stalls.push_back(Stall {
+                position: demand.position,
+                backing: kept.clone(),
+                once: false,
+            });
             return Ok(());
         }
 
@@ -122,7 +136,7 @@ impl Scratch {
             };
         self.one_off = Arc::downgrade(&backing);
         self.planned_wave_bytes = 0;
-        self.stalls.push_back((backing, true));
+        self.stalls.push_back(Stall { position: demand.position, backing, once: true });
         Ok(())
     }
 
@@ -150,7 +164,11 @@ impl Scratch {
 
     /// Answers a stall, if there is one. Firmware has drained the queue by then, so the scratch
     /// that it had can go (ROCr: `HandleInsufficientScratch`).
-    pub(super) fn serve(&mut self, hardware: &AqlQueue) -> core::result::Result<(), Cause> {
+    pub(super) fn serve(
+        &mut self,
+        hardware: &AqlQueue,
+        end: u64,
+    ) -> core::result::Result<(), Cause> {
         const NEEDS_MORE: i64 =
             AmdQueue::INACTIVE_SCRATCH_WAVE32 | AmdQueue::INACTIVE_SCRATCH_WAVE64;
         match hardware.stall().load(Acquire) as i64 {
@@ -162,8 +180,21 @@ impl Scratch {
                 hardware.stall().store(0, Release);
                 hardware.properties().fetch_and(!AmdQueue::PROPERTY_USE_SCRATCH_ONCE, Release);
             }
-            code if code & !NEEDS_MORE == 0 => {
-                let (backing, once) = self.stalls.pop_front().ok_or(Cause::Unknown(code as u64))?;
+            code if code & NEEDS_MORE != 0 => {
+                // No source says exactly when firmware stalls, so skip any stall that it did without.
+                let lanes = if code & AmdQueue::INACTIVE_SCRATCH_WAVE32 != 0 { 32 } else { 64 };
+                let has = self.installed.as_ref().map_or(0, |installed| installed.wave_bytes);
+                let is_short = |packet: KernelDispatch| {
+                    packet.header.packet_type() == Ok(PacketType::KernelDispatch)
+                        && u64::from(packet.private_segment_size) * lanes > has
+                };
+                let stalled =
+                    (hardware.read_index()..end).find(|&index| is_short(hardware.peek(index)));
+                while self.stalls.get(1).is_some_and(|next| Some(next.position) <= stalled) {
+                    self.stalls.pop_front();
+                }
+                let Stall { backing, once, .. } =
+                    self.stalls.pop_front().ok_or(Cause::Unknown(code as u64))?;
                 hardware.set_scratch(&backing.fields, once);
                 self.installed = Some(backing);
                 hardware.stall().store(0, Release);

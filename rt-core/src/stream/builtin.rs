@@ -9,6 +9,13 @@ use amdgpu_pm4::{
 };
 use core::ptr::NonNull;
 
+/// Whose memory a copy reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Device,
+    Host,
+}
+
 impl Stream {
     /// # Safety
     ///
@@ -18,12 +25,14 @@ impl Stream {
         dst: GpuAddress,
         src: GpuAddress,
         bytes: usize,
+        source: Source,
     ) -> Result<()> {
         let builtins = self.device.builtins()?;
         let (shape, threads) = builtins.shape(bytes);
+        let plan = if source == Source::Host { &builtins.copy_from_host } else { &builtins.copy };
         // SAFETY: the kernel touches only those ranges.
         (dst, src, bytes, threads)
-            .with_bytes(|values| unsafe { self.dispatch_values(&builtins.copy, &shape, values) })
+            .with_bytes(|values| unsafe { self.dispatch_values(plan, &shape, values) })
     }
 
     /// Copies a few bytes to the GPU by way of the argument ring, so the caller need not wait.

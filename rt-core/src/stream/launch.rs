@@ -203,7 +203,12 @@ impl Stream {
                 let waves_per_group = (shape.block_threads() as u32).div_ceil(plan.wave_size);
                 state.scratch.plan(
                     &self.device,
-                    Demand { wave_bytes, waves_per_group, groups: shape.block_count() },
+                    Demand {
+                        position: state.ring.position(),
+                        wave_bytes,
+                        waves_per_group,
+                        groups: shape.block_count(),
+                    },
                 )?;
             }
             let packet = KernelDispatch {
@@ -239,6 +244,9 @@ impl Stream {
     #[inline(never)]
     fn bind_services(&self, turn: &mut Turn, plan: &Plan, services: &Services) -> Result<()> {
         turn.state.hidden.heap = services.heap;
+        if plan.reads_host {
+            turn.state.ring.acquire_from_system();
+        }
         if plan.calls_host {
             let hostcalls = turn.queue.hostcalls.get_or_make(|| Hostcalls::new(&self.device))?;
             turn.state.hidden.hostcall_buffer = hostcalls.address();

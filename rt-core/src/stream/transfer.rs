@@ -3,7 +3,7 @@
 //! Kernels do the small ones and those within a GPU. SDMA does large ones to and from the host,
 //! which leaves the compute units free. The GPU cannot reach ordinary host memory, so that is staged.
 
-use super::Turn;
+use super::{Turn, builtin::Source};
 use crate::{
     Error, Event, MemoryKind, Plain, Result, Stream,
     queue::{Need, sdma},
@@ -49,8 +49,10 @@ impl Stream {
         // SAFETY: the runtime's own ranges have been checked, and the caller vouches for the rest.
         unsafe {
             match (self.locate(to, bytes)?, self.locate(from, bytes)?) {
-                (Local, Local) | (Pinned, Pinned) => self.copy_by_kernel(to, from, bytes),
-                (Local, Pinned) | (Pinned, Local) => self.copy_across(to, from, bytes),
+                (Local, Local) => self.copy_by_kernel(to, from, bytes, Source::Device),
+                (Pinned, Pinned) => self.copy_by_kernel(to, from, bytes, Source::Host),
+                (Local, Pinned) => self.copy_across(to, from, bytes, Source::Host),
+                (Pinned, Local) => self.copy_across(to, from, bytes, Source::Device),
                 (Local, Pageable) => {
                     self.upload_pageable(to, core::slice::from_raw_parts(src, bytes))
                 }
@@ -151,7 +153,13 @@ impl Stream {
     }
 
     /// Copies between the GPU's memory and pinned memory.
-    unsafe fn copy_across(&self, dst: GpuAddress, src: GpuAddress, bytes: usize) -> Result<()> {
+    unsafe fn copy_across(
+        &self,
+        dst: GpuAddress,
+        src: GpuAddress,
+        bytes: usize,
+        source: Source,
+    ) -> Result<()> {
         for offset in (0..bytes as u64).step_by(sdma::MAX_COPY_BYTES as usize) {
             let (dst, src, bytes) =
                 (dst + offset, src + offset, sdma::MAX_COPY_BYTES.min(bytes as u64 - offset));
@@ -161,7 +169,7 @@ impl Stream {
             };
             if bytes <= SMALL_COPY_BYTES as u64 || !self.submit(Need::packets(2), by_engine)? {
                 // SAFETY: passed on to the caller.
-                unsafe { self.copy_by_kernel(dst, src, bytes as usize) }?;
+                unsafe { self.copy_by_kernel(dst, src, bytes as usize, source) }?;
             }
         }
         Ok(())
@@ -214,6 +222,7 @@ impl Stream {
                         dst + (index * STAGING_BYTES) as u64,
                         gpu_address(stage),
                         piece.len(),
+                        Source::Host,
                     )?;
                 }
                 in_flight[index % 2] = self.tail()?;
@@ -233,7 +242,12 @@ impl Stream {
                 }
                 // SAFETY: this half of the staging is idle, and the caller vouches for `src`.
                 unsafe {
-                    self.copy_across(gpu_address(stage(offset)), src + offset as u64, len(offset))
+                    self.copy_across(
+                        gpu_address(stage(offset)),
+                        src + offset as u64,
+                        len(offset),
+                        Source::Device,
+                    )
                 }?;
                 self.tail()
             };
