@@ -1,0 +1,37 @@
+//! `bellpull run`.
+
+use crate::{libraries::Libraries, program::Program, sim};
+use anyhow::Result;
+use sim_device::{Config, GpuConfig};
+use sim_launcher::Supervisor;
+use std::process::{Command, ExitStatus};
+
+/// Run a HIP program on bellpull's library, whichever libamdhip64 it was linked against
+#[derive(clap::Args)]
+#[command(after_help = "Example: bellpull run --sim gfx1100 -- ./saxpy")]
+pub struct Run {
+    /// Use a simulated GPU instead of the real ones; repeat it for more
+    #[arg(long, value_name = "TARGET[:OPTION,...]", value_delimiter = '+')]
+    sim: Vec<GpuConfig>,
+    #[command(flatten)]
+    program: Program,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<ExitStatus> {
+        let machine =
+            (!self.sim.is_empty()).then(|| Config { gpus: self.sim, ..Config::default() });
+        on_our_library(self.program.command(), machine)
+    }
+}
+
+/// Runs `command` on a simulated `machine`, or else on the real one.
+pub fn on_our_library(mut command: Command, machine: Option<Config>) -> Result<ExitStatus> {
+    let supervisor = Supervisor::take_signals();
+    let libraries = Libraries::unpack()?;
+    libraries.put_under(&mut command);
+    match machine {
+        Some(config) => sim::simulate(supervisor, config, command, None),
+        None => Ok(supervisor.run(command)?),
+    }
+}

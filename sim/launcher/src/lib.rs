@@ -1,0 +1,88 @@
+//! Gives any unmodified program simulated AMD GPUs, at the system call boundary.
+//!
+//! A seccomp filter hands us the program's ioctls for amdkfd and DRM, and its calls that name a
+//! file. Those that concern a GPU are answered from a [`Machine`], and the rest go on to the
+//! kernel. A device node opens as a memfd, so that buffers and doorbells map natively. None of this
+//! needs privileges, and it holds for static programs and across threads, forks and execs.
+//!
+//! ```
+//! use sim_launcher::{Supervisor, simulate};
+//!
+//! let supervisor = Supervisor::take_signals();
+//! let mut command = std::process::Command::new("/bin/sh");
+//! command.args(["-c", "test -c /dev/kfd"]);
+//! let status = simulate(Default::default(), supervisor, command, |machine| {
+//!     assert_eq!(machine.take_findings(), []);
+//! })?;
+//! assert!(status.success());
+//! # Ok::<(), sim_launcher::Error>(())
+//! ```
+
+mod caller;
+mod client;
+mod seccomp;
+mod server;
+mod supervisor;
+mod syscall;
+mod tree;
+
+pub use supervisor::{Supervisor, exit_like};
+
+use sim_device::{Config, Machine};
+use std::process::{Command, ExitStatus};
+use std::{io, path::PathBuf, sync::mpsc, thread};
+
+/// Why a program could not be run.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error("cannot run {program:?}")]
+    Start { program: PathBuf, source: io::Error },
+    #[error(
+        "the simulator needs seccomp user notification, which this system refuses: \
+         it takes Linux 5.19 or later, and a sandbox that allows the seccomp call"
+    )]
+    NoSeccomp(#[source] io::Error),
+    #[error(
+        "the simulator cannot run inside another simulator, or inside anything else that \
+         intercepts system calls with seccomp: Linux allows one listener"
+    )]
+    Nested,
+    #[error("cannot write the simulated topology to a temporary folder")]
+    Tree(#[source] io::Error),
+    #[error(transparent)]
+    Config(#[from] sim_device::ConfigError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Runs a program on a simulated machine until it and all its descendants have ended.
+///
+/// `observe` is called often while the GPUs are in use, and once at the end, to take the machine's
+/// findings and trace.
+pub fn simulate(
+    config: Config,
+    supervisor: Supervisor,
+    command: Command,
+    mut observe: impl FnMut(&Machine),
+) -> Result<ExitStatus, Error> {
+    let machine = Machine::new(config.clone())?;
+    let tree = tree::Tree::write(&config).map_err(Error::Tree)?;
+
+    // A filter binds one thread and its children. So this thread can start the program, and yet
+    // share the listener with the unfiltered thread that serves it.
+    let (sender, receiver) = mpsc::channel();
+    let parent = thread::spawn(move || {
+        _ = sender.send(seccomp::Listener::install()?);
+        supervisor.run(command)
+    });
+    if let Ok(listener) = receiver.recv() {
+        server::Server::new(&machine, &tree, listener).serve(&mut observe);
+    }
+    observe(&machine);
+    parent.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn errno(error: impl Into<io::Error>) -> kfd::Errno {
+    error.into().raw_os_error().map_or(kfd::Errno::EIO, kfd::Errno)
+}

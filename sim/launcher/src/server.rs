@@ -1,0 +1,167 @@
+//! The loop that answers intercepted calls.
+
+use crate::caller::{Caller, memfd_at};
+use crate::client::AddressSpace;
+use crate::seccomp::{Answer, Listener, Notification, Received};
+use crate::syscall::{FileCall, Operation};
+use crate::tree::{SimulatedPath, Tree};
+use kfd::Errno;
+use sim_device::{FileKind, Machine, Process, Reply, Wait};
+use std::collections::{HashMap, hash_map::Entry};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How often to look for what nothing announces: a signal for a sleeping thread, an exec, an exit.
+const PATROL: Duration = Duration::from_millis(20);
+
+pub struct Server<'a> {
+    machine: &'a Machine,
+    tree: &'a Tree,
+    listener: Arc<Listener>,
+    /// The processes that have used the driver, by id.
+    users: HashMap<u32, User>,
+    sleepers: Vec<Sleeper>,
+}
+
+/// A thread that sleeps in the driver.
+struct Sleeper {
+    call: Notification,
+    wait: Wait,
+    deadline: Option<Instant>,
+}
+
+struct User {
+    space: Arc<AddressSpace>,
+    process: Process,
+}
+
+impl<'a> Server<'a> {
+    pub fn new(machine: &'a Machine, tree: &'a Tree, listener: Listener) -> Self {
+        let listener = Arc::new(listener);
+        Self { machine, tree, listener, users: HashMap::new(), sleepers: Vec::new() }
+    }
+
+    /// Answers calls until no filtered thread is left.
+    pub fn serve(mut self, observe: &mut impl FnMut(&Machine)) {
+        let mut last_patrol = Instant::now();
+        loop {
+            let patrol = (!self.users.is_empty()).then(|| last_patrol + PATROL);
+            let deadline = self.sleepers.iter().filter_map(|s| s.deadline).chain(patrol).min();
+            match self.listener.receive(deadline) {
+                Received::Call(call) => self.take(call),
+                Received::Nothing => self.poll_sleepers(),
+                Received::End => return,
+            }
+            if last_patrol.elapsed() >= PATROL {
+                last_patrol = Instant::now();
+                self.patrol();
+                observe(self.machine);
+            }
+        }
+    }
+
+    fn poll_sleepers(&mut self) {
+        self.sleepers.retain(|Sleeper { call, wait, .. }| {
+            wait.poll().map(|result| self.listener.answer(call, result.into())).is_none()
+        });
+    }
+
+    fn patrol(&mut self) {
+        self.forget_the_dead();
+        let is_signalled = |sleeper: &mut Sleeper| Caller(sleeper.call.thread).is_signalled();
+        for Sleeper { call, wait, .. } in self.sleepers.extract_if(.., is_signalled) {
+            self.listener.answer(&call, wait.interrupt().into());
+        }
+    }
+
+    fn forget_the_dead(&mut self) {
+        self.sleepers.retain(|sleeper| self.listener.is_waiting(&sleeper.call));
+        self.users.retain(|_, user| !user.space.is_gone());
+    }
+
+    fn take(&mut self, call: Notification) {
+        let answer = match call.number {
+            libc::SYS_ioctl => match self.ioctl(call) {
+                Ok(Some(Reply::Parked(wait))) => {
+                    let deadline = wait.remaining().map(|time| Instant::now() + time);
+                    return self.sleepers.push(Sleeper { call, wait, deadline });
+                }
+                Ok(Some(Reply::Done(result))) => Ok(result.into()),
+                Ok(None) => Ok(Answer::NotOurs),
+                Err(errno) => Err(errno),
+            },
+            _ => {
+                FileCall::decode(&call).map_or(Ok(Answer::NotOurs), |file| self.on_file(call, file))
+            }
+        };
+        self.listener.answer(&call, answer.unwrap_or_else(|errno| Answer::Return(Err(errno))));
+    }
+
+    /// `None` if the file is not one of ours.
+    fn ioctl(&mut self, call: Notification) -> Result<Option<Reply>, Errno> {
+        let [fd, request, argument, ..] = call.arguments;
+        let file = Caller(call.thread).file(fd as i32);
+        let Some(file) = file.filter(|&file| self.machine.file_kind(file).is_some()) else {
+            return Ok(None);
+        };
+        Ok(Some(self.process(call)?.ioctl(file, request as u32, argument)))
+    }
+
+    fn on_file(&mut self, call: Notification, file: FileCall) -> Result<Answer, Errno> {
+        let caller = Caller(call.thread);
+        let path = match file.path.as_os_str().is_empty() {
+            true => self.node_behind(caller, file.at),
+            false => self.tree.resolve(caller, file.at, &file.path),
+        };
+        match (&path, file.operation) {
+            (Some(path), Operation::Open { flags }) if let Some(node) = path.as_device_node() => {
+                let file = self.process(call)?.open(node)?.memfd;
+                Ok(Answer::File { file, close_on_exec: flags & libc::O_CLOEXEC != 0 })
+            }
+            (Some(path), operation) => self.tree.answer(caller, path, operation),
+            // The memfd would reopen, and a real dma-buf does not.
+            (None, Operation::Open { .. }) if self.links_to_dma_buf(caller, &file.path) => {
+                Err(Errno(libc::ENXIO))
+            }
+            (None, _) => Ok(Answer::NotOurs),
+        }
+    }
+
+    /// The device node that a descriptor was opened from.
+    fn node_behind(&self, caller: Caller, fd: i32) -> Option<SimulatedPath> {
+        match self.machine.file_kind(caller.file(fd)?)? {
+            FileKind::Kfd => Some(SimulatedPath::kfd()),
+            FileKind::Render { minor } => Some(SimulatedPath::render_node(minor)),
+            FileKind::DmaBuf => None,
+        }
+    }
+
+    fn links_to_dma_buf(&self, caller: Caller, path: &Path) -> bool {
+        let own = ["/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"];
+        let file = match own.iter().find_map(|folder| path.strip_prefix(folder).ok()) {
+            Some(fd) => memfd_at(&caller.proc("fd").join(fd)),
+            None if path.starts_with("/proc") => memfd_at(path),
+            None => None,
+        };
+        file.and_then(|file| self.machine.file_kind(file)) == Some(FileKind::DmaBuf)
+    }
+
+    /// The driver's state for the caller's address space.
+    fn process(&mut self, call: Notification) -> Result<&Process, Errno> {
+        // An exec keeps the process id, and memory that the dead held must be free by now.
+        self.forget_the_dead();
+        let user = match self.users.entry(Caller(call.thread).process()?) {
+            Entry::Occupied(user) => user.into_mut(),
+            Entry::Vacant(place) => {
+                let space = Arc::new(AddressSpace::of(call, self.listener.clone())?);
+                if !self.listener.is_waiting(&call) {
+                    return Err(Errno::ESRCH);
+                }
+                place.insert(User { process: self.machine.attach(space.clone()), space })
+            }
+        };
+        user.space.begin(call);
+        Ok(&user.process)
+    }
+}
