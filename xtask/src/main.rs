@@ -1,5 +1,6 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod conformance;
 mod dist;
 mod kernels;
 mod no_std;
@@ -26,6 +27,8 @@ enum Task {
 
     /// Build the programs and libraries that we ship, under target/dist
     Dist,
+    /// Run AMD's runtime, tinygrad and kfdtest on the simulator.
+    Conformance(conformance::Conformance),
 }
 
 fn main() -> Result<()> {
@@ -37,6 +40,7 @@ fn main() -> Result<()> {
         Task::Install => toolchain::install_all(),
 
         Task::Dist => dist::run(),
+        Task::Conformance(conformance) => conformance.run(),
     }
 }
 

@@ -67,9 +67,9 @@ impl Suite {
         self.fetch("roots", packages, &download, unpack_binaries)
     }
 
-    /// A folder that holds the files of a source package (`.dsc` and tarballs), still packed.
+    /// A folder that holds a source package's upstream tarballs, still packed.
     pub fn source(self, package: &str) -> Result<PathBuf> {
-        self.fetch("sources", &[package], &["source", "--download-only"], |_| Ok(()))
+        self.fetch("sources", &[package], &["source", "--download-only", "--tar-only"], |_| Ok(()))
     }
 
     fn name(self) -> &'static str {
@@ -146,7 +146,7 @@ fn downloads(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
 }
 
 fn record_versions(folder: &Path) -> Result<()> {
-    let files = downloads(folder, &["deb", "dsc"])?;
+    let files = downloads(folder, &["deb", "gz", "xz"])?;
     let names = files.iter().filter_map(|file| file.file_stem());
     let lines: String = names.map(|name| format!("{}\n", name.display())).collect();
     Ok(fs::write(folder.join("versions"), lines)?)

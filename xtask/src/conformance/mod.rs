@@ -1,0 +1,97 @@
+//! `cargo xtask conformance`: other people's drivers and tests, unmodified, on the simulator.
+
+mod amd_hip;
+mod case;
+mod kfdtest;
+mod report;
+mod tinygrad;
+
+use anyhow::{Result, ensure};
+use case::{Case, Runner};
+use clap::ValueEnum;
+use report::Report;
+use std::time::Instant;
+
+/// The generations that every suite runs on: one RDNA, one CDNA.
+const TARGETS: [&str; 2] = ["gfx1100", "gfx942"];
+
+#[derive(clap::Args)]
+pub struct Conformance {
+    /// The suites to run [default: all]
+    #[arg(value_name = "SUITE", ignore_case = true)]
+    suites: Vec<Suite>,
+    /// Run only the few cases that CI does
+    #[arg(long)]
+    quick: bool,
+    /// Run only the cases whose name or machine holds this text; repeat it to narrow further
+    #[arg(long, value_name = "TEXT")]
+    only: Vec<String>,
+    /// Also run the cases that have already passed on this build of the simulator
+    #[arg(long)]
+    again: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Suite {
+    /// Our HIP programs on AMD's HIP 6.3.3 and its ROCr
+    Hip6,
+    /// Our HIP programs on AMD's HIP 7.2 and its ROCr
+    Hip7,
+    /// AMD's listing of agents, on each generation
+    Rocminfo,
+    /// tinygrad's own user-space driver, against NumPy
+    Tinygrad,
+    /// AMD's tests of the kernel driver: queues, memory, events and topology
+    Kfdtest,
+}
+
+impl Suite {
+    /// Installs the suite, and lists its cases.
+    fn cases(self) -> Result<Vec<Case>> {
+        match self {
+            Self::Hip6 => amd_hip::programs(toolchain::Hip::V6),
+            Self::Hip7 => amd_hip::programs(toolchain::Hip::V7),
+            Self::Rocminfo => amd_hip::rocminfo(),
+            Self::Tinygrad => tinygrad::cases(),
+            Self::Kfdtest => kfdtest::cases(),
+        }
+    }
+
+    fn name(self) -> String {
+        self.to_possible_value().expect("no suite is hidden").get_name().into()
+    }
+}
+
+impl Conformance {
+    pub fn run(self) -> Result<()> {
+        let suites = match &self.suites[..] {
+            [] if self.quick => &[Suite::Hip6],
+            [] => Suite::value_variants(),
+            chosen => chosen,
+        };
+        let runner = Runner::new(self.again)?;
+        let mut report = Report::default();
+        for suite in suites {
+            let name = suite.name();
+            let mut cases = suite.cases()?;
+            cases.retain(|case| self.selects(case));
+            for (index, case) in cases.iter().enumerate() {
+                eprint!("{name} {}/{}: {case}: ", index + 1, cases.len());
+                let start = Instant::now();
+                let result = runner.run(&name, case)?;
+                eprintln!("{} ({:.1} s)", result.outcome, start.elapsed().as_secs_f32());
+                report.add(&name, case, result);
+            }
+        }
+        ensure!(!report.is_empty(), "no case was selected");
+        print!("\n{report}");
+        ensure!(report.is_clean(), "some cases did not pass");
+        Ok(())
+    }
+
+    fn selects(&self, case: &Case) -> bool {
+        let title = case.to_string().to_lowercase();
+        (case.quick || !self.quick)
+            && self.only.iter().all(|t| title.contains(&t.trim().to_lowercase()))
+    }
+}

@@ -1,0 +1,53 @@
+//! tinygrad's direct backend, which opens /dev/kfd and writes its own packets.
+
+use super::case::{Case, Machine, Plan, Trial, Waiver};
+use anyhow::Result;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+use toolchain::{Llvm, Run, cached, conda, workspace};
+
+const VERSION: &str = "0.14.0";
+const SCRIPT: &str = "xtask/src/conformance/tinygrad_cases.py";
+
+const WAIVERS: &[Waiver] = &[];
+
+pub fn cases() -> Result<Vec<Case>> {
+    let case = |name: &'static str, machine| Case {
+        name: name.into(),
+        machine,
+        quick: false,
+        plan: Plan::Run(Trial {
+            command: Box::new(move || command(name)),
+            limit: Duration::from_secs(180),
+            proof: "matches NumPy on AMD".into(),
+            skip_mark: None,
+            waivers: WAIVERS.iter().collect(),
+        }),
+    };
+    let names = ["matmul", "convolution", "training"];
+    Ok(Machine::usual().flat_map(|machine| names.map(|name| case(name, machine.clone()))).collect())
+}
+
+fn command(case: &str) -> Result<Command> {
+    let clang = PathBuf::from(Llvm::V19.tool("clang")?.get_program());
+    let mut command = python()?;
+    command.arg(workspace().join(SCRIPT)).arg(case);
+    // Naming the interface keeps tinygrad from trying PCI and USB devices when it fails.
+    command.env("DEV", "KFD+AMD:LLVM").env("CACHELEVEL", "0");
+    command.env("LLVM_PATH", clang.with_file_name("../lib/libLLVM.so.1")).env("CC", clang);
+    Ok(command)
+}
+
+/// A Python that has tinygrad and NumPy.
+fn python() -> Result<Command> {
+    let python = conda::install(&["python=3.12", "pip"])?.join("bin/python");
+    let packages = cached(&format!("pypi/tinygrad-{VERSION}"), |folder| {
+        let mut pip = Command::new(&python);
+        pip.args(["-m", "pip", "install", &format!("tinygrad=={VERSION}"), "numpy", "--target"]);
+        pip.arg(folder).read().map(drop)
+    })?;
+    let mut command = Command::new(python);
+    command.env("PYTHONPATH", packages);
+    Ok(command)
+}
