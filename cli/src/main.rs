@@ -2,6 +2,7 @@
 
 mod demo;
 mod info;
+mod inspect;
 mod libraries;
 mod program;
 mod run;
@@ -18,6 +19,7 @@ use std::process::ExitStatus;
 enum Command {
     Demo(demo::Demo),
     Info(info::Info),
+    Inspect(inspect::Inspect),
     Run(run::Run),
     Sim(sim::Sim),
 }
@@ -27,6 +29,7 @@ impl Command {
         match self {
             Self::Demo(demo) => demo.execute(),
             Self::Info(info) => print(&info.report()?),
+            Self::Inspect(inspect) => inspect.execute(),
             Self::Run(run) => run.execute(),
             Self::Sim(sim) => sim.execute(),
         }

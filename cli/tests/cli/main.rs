@@ -1,6 +1,7 @@
 //! Drives the real binary.
 
 mod driver;
+mod inspect;
 mod run;
 mod sim;
 
