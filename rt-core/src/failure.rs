@@ -96,11 +96,12 @@ impl Cause {
                 let cause = match fault.error_type {
                     uapi::KFD_MEM_ERR_GPU_HANG => Self::Reset,
                     uapi::KFD_MEM_ERR_SRAM_ECC | uapi::KFD_MEM_ERR_POISON_CONSUMED => Self::Ecc,
-                    // The driver may set several flags; a missing page explains the others.
-                    _ if fault.failure.not_present != 0 => page_fault("nothing is mapped there"),
-                    _ if fault.failure.read_only != 0 => page_fault("the page is read-only"),
-                    _ if fault.failure.no_execute != 0 => page_fault("the page is not executable"),
-                    _ => page_fault("the page cannot be accessed"),
+                    // From gfx9 on this flag only says that the access was a write (linux:
+                    // kfd_int_process_v9.c).
+                    _ if fault.failure.read_only != 0 => {
+                        page_fault("a write where nothing writable is mapped")
+                    }
+                    _ => page_fault("a read or a jump where nothing suitable is mapped"),
                 };
                 (cause, fault.gpu_id)
             }

@@ -32,7 +32,9 @@ pub(crate) struct Shared {
     pub spawn: Option<Box<Spawn>>,
     /// Made once the chore has a thread.
     pub chores: [Lazy<()>; 1],
+    /// The driver takes these two steps only once, even if a later one fails.
     error_reports: Lazy<()>,
+    events: Lazy<Arc<kfd::Events>>,
     settings: Settings,
     skipped: Vec<Unavailable>,
 }
@@ -73,6 +75,7 @@ impl Runtime {
             spawn: options.spawn,
             chores: core::array::from_fn(|_| Lazy::new(&host)),
             error_reports: Lazy::new(&host),
+            events: Lazy::new(&host),
             settings,
             skipped,
             host,
@@ -136,7 +139,11 @@ impl Runtime {
                 .error_reports
                 .get_or_make(|| self.0.driver.enable_error_reports().map_err(name_conflict))?;
         }
-        self.0.system.get_or_make(|| System::new(gpu).map_err(name_conflict))
+        let events = self
+            .0
+            .events
+            .get_or_make(|| kfd::Events::new(gpu).map(Arc::new).map_err(name_conflict))?;
+        Ok(self.0.system.get_or_make(|| System::new(events, gpu))?)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What all active GPUs share: the event page, and host memory that each of them can reach.
 
-use crate::{Result, signal::Signals};
+use crate::{Result, signal::Signals, wait::Wake};
 use alloc::{
     sync::{Arc, Weak},
     vec::Vec,
@@ -10,8 +10,8 @@ use kfd::{Buffer, BufferKind, Errno, Gpu, Mutex};
 /// Made when the first GPU is activated.
 pub(crate) struct System {
     /// Raised by queue errors, scratch stalls and hostcalls. Every sleeper listens for it.
-    pub attention: Option<kfd::Event>,
-    pub events: kfd::Events,
+    pub attention: Wake,
+    pub events: Arc<kfd::Events>,
     pub signals: Arc<Signals>,
     portable: Mutex<Portable>,
 }
@@ -22,26 +22,23 @@ struct Portable {
     buffers: Vec<Weak<Buffer>>,
 }
 
-/// Takes the event if the driver has one left. Without one, waits poll (K10).
-pub(crate) fn unless_exhausted(event: kfd::Result<kfd::Event>) -> Result<Option<kfd::Event>> {
-    match event {
-        Err(error) if error.errno == Errno::ENOSPC => Ok(None),
-        event => Ok(Some(event?)),
-    }
-}
-
 impl System {
-    /// `events` can be made only once, so nothing after it may fail: without an attention event,
-    /// whatever the reason, sleepers look for themselves.
-    pub fn new(gpu: &Arc<Gpu>) -> kfd::Result<Self> {
+    pub fn new(events: &Arc<kfd::Events>, gpu: &Gpu) -> kfd::Result<Self> {
         let host = gpu.driver().host();
-        let events = kfd::Events::new(gpu)?;
         Ok(Self {
-            attention: events.create().ok(),
-            events,
+            attention: Wake::new(events.create()?),
+            events: events.clone(),
             signals: Arc::new(Signals::new(host)),
             portable: Mutex::new(host, Portable::default()),
         })
+    }
+
+    /// An event for a queue's signals, if the driver has one left. Without one, waits poll (K10).
+    pub fn create_wake(&self) -> Result<Option<Arc<Wake>>> {
+        match self.events.create() {
+            Err(error) if error.errno == Errno::ENOSPC => Ok(None),
+            event => Ok(Some(Arc::new(Wake::new(event?)))),
+        }
     }
 
     /// Maps the event page and all portable memory on a GPU that is about to be used (K9, M2).

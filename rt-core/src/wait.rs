@@ -22,7 +22,7 @@ const PAGE_FAULT_GRACE: Duration = Duration::from_millis(200);
 /// How often queries, which never sleep, ask the driver about faults.
 const FAULT_CHECK_INTERVAL: Duration = Duration::from_millis(1);
 
-/// The driver event that a queue's signals share.
+/// A driver event that threads sleep on, such as the one that a queue's signals share.
 pub(crate) struct Wake {
     pub event: kfd::Event,
     /// On drivers without event ages only one thread may sleep on it (K11).
@@ -30,9 +30,32 @@ pub(crate) struct Wake {
 }
 
 impl Wake {
-    pub fn new(event: kfd::Event) -> Arc<Self> {
-        Arc::new(Self { event, taken: AtomicBool::new(false) })
+    pub fn new(event: kfd::Event) -> Self {
+        Self { event, taken: AtomicBool::new(false) }
     }
+
+    fn claim(&self, shareable: bool) -> Option<Claim<'_>> {
+        (shareable || !self.taken.swap(true, Acquire)).then(|| Claim(self))
+    }
+}
+
+/// The right to sleep on an event.
+struct Claim<'a>(&'a Wake);
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.0.taken.store(false, Release);
+    }
+}
+
+/// What announces the condition that a thread sleeps for.
+#[derive(Clone, Copy)]
+enum Interrupt<'a> {
+    On(&'a Wake),
+    /// Nothing, so it must be polled.
+    None,
+    /// The thread only serves the GPUs.
+    NotNeeded,
 }
 
 impl Runtime {
@@ -62,7 +85,7 @@ impl Runtime {
     pub fn work(&self, chore: Chore) -> Error {
         let Chore::Service = chore;
         loop {
-            if let Err(error) = self.sleep_until(None, true, || false) {
+            if let Err(error) = self.sleep_until(Interrupt::NotNeeded, || false) {
                 return error;
             }
         }
@@ -94,36 +117,29 @@ impl Runtime {
                 break;
             }
         }
-        let shareable = self.0.system.get().is_some_and(|system| system.events.have_ages());
-        let wake = wake.filter(|wake| shareable || !wake.taken.swap(true, Acquire));
-        let result = self.sleep_until(wake, wake.is_some(), done);
-        if let Some(wake) = wake {
-            wake.taken.store(false, Release);
-        }
-        result
+        self.sleep_until(wake.map_or(Interrupt::None, Interrupt::On), done)
     }
 
-    fn sleep_until(
-        &self,
-        wake: Option<&Wake>,
-        interrupted: bool,
-        done: impl Fn() -> bool,
-    ) -> Result<()> {
+    fn sleep_until(&self, interrupt: Interrupt, done: impl Fn() -> bool) -> Result<()> {
         let system = self.0.system.get().ok_or(Error::Invalid("no GPU is in use"))?;
-        let longest =
-            if interrupted && system.attention.is_some() { LONGEST_NAP } else { LONGEST_BLIND_NAP };
+        let wake = if let Interrupt::On(wake) = interrupt { Some(wake) } else { None };
         let mut nap = FIRST_NAP;
         loop {
-            let events = [wake.map(|wake| &wake.event), system.attention.as_ref()];
-            let watched = events.map(|event| event.map(kfd::Event::watch));
+            let claims =
+                [wake, Some(&system.attention)].map(|wake| wake?.claim(system.events.have_ages()));
+            let watched =
+                claims.each_ref().map(|claim| claim.as_ref().map(|claim| claim.0.event.watch()));
             let served = self.serve();
             self.check()?;
             if done() {
                 return Ok(());
             }
-            nap = if served { FIRST_NAP } else { nap };
+            let is_heard = watched[0].is_some() || matches!(interrupt, Interrupt::NotNeeded);
+            let longest =
+                if is_heard && watched[1].is_some() { LONGEST_NAP } else { LONGEST_BLIND_NAP };
+            nap = if served { FIRST_NAP } else { nap.min(longest) };
             self.sleep(system, watched, nap)?;
-            nap = longest.min(nap * 2);
+            nap *= 2;
         }
     }
 
@@ -174,9 +190,9 @@ impl Runtime {
         let kernels = self.device(device).map(|device| device.kernels_in_flight());
         let failure = Failure { device, cause, kernels: kernels.unwrap_or_default() };
         self.0.failure.call_once(|| Arc::new(failure));
-        if let Some(attention) = self.0.system.get().and_then(|system| system.attention.as_ref()) {
+        if let Some(system) = self.0.system.get() {
             // If this fails, sleepers find out when their nap ends.
-            _ = attention.raise();
+            _ = system.attention.event.raise();
         }
     }
 }

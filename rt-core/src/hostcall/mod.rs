@@ -65,7 +65,7 @@ impl Hostcalls {
         }
         buffer.initialize(SIGNAL, [0u8; size_of::<AmdSignal>()]);
         let signal = SignalAt(&buffer, SIGNAL);
-        signal.reset(0, device.system()?.attention.as_ref());
+        signal.reset(0, Some(&device.system()?.attention.event));
         let control = Control {
             headers: buffer.address() + HEADERS as u64,
             payloads: buffer.address() + payloads as u64,

@@ -157,7 +157,7 @@ fn allocate(
     layout: save_area::Layout,
 ) -> Result<QueueMemory> {
     let (gpu, node) = (device.gpu()?, device.node());
-    let attention = device.system()?.attention.as_ref();
+    let attention = &device.system()?.attention.event;
 
     let ring_bytes = PACKETS as usize * size_of::<Slot>();
     let mut ring = Buffer::new(gpu, Placement::UncachedHost.executable(), ring_bytes)?;
@@ -169,7 +169,7 @@ fn allocate(
     let mut control = Buffer::new(gpu, Placement::UncachedHost.data(), PAGE_SIZE)?;
     control.initialize(0, [0u8; PAGE_SIZE]);
     let inactive = SignalAt(&control, INACTIVE_SIGNAL);
-    inactive.reset(0, attention);
+    inactive.reset(0, Some(attention));
     let descriptor = AmdQueue {
         hsa_queue: HsaQueue {
             features: HsaQueue::FEATURE_KERNEL_DISPATCH,

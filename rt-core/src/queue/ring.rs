@@ -98,7 +98,7 @@ pub(crate) struct Ring {
 impl Ring {
     pub(super) fn new(device: &Device, hardware: Arc<AqlQueue>) -> Result<Self> {
         let kind = Placement::UncachedHost.executable();
-        let wake = crate::system::unless_exhausted(device.system()?.events.create())?;
+
         Ok(Self {
             hardware,
             arguments: Buffer::new(device.gpu()?, kind, ARGUMENT_BYTES as usize)?,
@@ -109,7 +109,7 @@ impl Ring {
             markers: VecDeque::with_capacity(2 * CHUNKS as usize),
             spare: Vec::with_capacity(SPARE_MARKERS),
             retained: VecDeque::new(),
-            wake: wake.map(Wake::new),
+            wake: device.system()?.create_wake()?,
             acquire: Scope::System,
             usual_acquire: device.generation().kernel_acquire,
         })

@@ -58,7 +58,7 @@ impl Layout {
         self,
         gpu: &Arc<Gpu>,
         error_word: GpuAddress,
-        event: Option<&kfd::Event>,
+        event: &kfd::Event,
     ) -> Result<SaveArea> {
         let Self { control_stack, size, debug, xccs } = self;
         let len = (size + debug) as usize * xccs as usize;
@@ -68,7 +68,7 @@ impl Layout {
                 debug_offset: (xccs - xcc) * size,
                 debug_size: debug * xccs,
                 err_payload_addr: error_word.get(),
-                err_event_id: event.map_or(0, kfd::Event::id),
+                err_event_id: event.id(),
                 ..Default::default()
             };
             buffer.initialize(xcc as usize * size as usize, header);

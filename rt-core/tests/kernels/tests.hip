@@ -99,3 +99,10 @@ __device__ u32 *counter_pointer = &counter;
 
 // Writes the counter to *out and adds one to it. Launch one work-item.
 KERNEL count(u32 *out) { *out = (*counter_pointer)++; }
+
+// Copies a word with an ordinary load, which any cache may answer.
+KERNEL relay(u32 *to, const u32 *from) { *to = from[local_id()]; }
+
+KERNEL answer(u32 *out) { *out = 0x5eedc0de; }
+
+KERNEL trap() { __builtin_trap(); }

@@ -1,0 +1,14 @@
+//! The runtime's public API on simulated GPUs. A broken rule of the driver contract fails the test.
+
+#![allow(clippy::undocumented_unsafe_blocks, reason = "the kernels are the tests' own")]
+
+mod coherence;
+mod discovery;
+mod faults;
+mod launch;
+mod memory;
+mod resources;
+mod rig;
+mod scratch;
+mod streams;
+mod transfer;

@@ -1,0 +1,92 @@
+use crate::rig::*;
+use rt_core::{Error, MemoryKind};
+use sim_device::Config;
+
+#[test]
+fn allocations_are_aligned_apart_findable_and_all_given_back() {
+    let rig = Rig::of("gfx1100");
+    rig.runtime.trim();
+    let (before, mut rng) = (rig.host.usage(), fastrand::Rng::with_seed(1));
+    let mut live = Vec::new();
+    for _ in 0..2000 {
+        if rng.u32(..5) < 2 && !live.is_empty() {
+            let (address, _) = live.swap_remove(rng.usize(..live.len()));
+            unsafe { rig.runtime.free(address) }.unwrap();
+            assert_eq!(rig.runtime.find(address), None);
+        } else {
+            let kind = [MemoryKind::Device, MemoryKind::Pinned][rng.usize(..2)];
+            let most = 1 << rng.u32(1..23);
+            let bytes = rng.usize(1..most);
+            let address = rig.device.allocate(kind, 0, bytes).unwrap();
+            let found = rig.runtime.find(address + (bytes as u64 - 1)).unwrap();
+            assert_eq!((found.address, found.bytes, found.class.kind), (address, bytes, kind));
+            assert!(address.is_aligned(256));
+            live.push((address, bytes as u64));
+        }
+    }
+    live.sort();
+    assert!(live.windows(2).all(|pair| pair[0].0 + pair[0].1 <= pair[1].0));
+    live.into_iter().for_each(|(address, _)| unsafe { rig.runtime.free(address) }.unwrap());
+    rig.runtime.trim();
+    assert_eq!(rig.host.usage(), before);
+}
+
+#[test]
+fn small_allocations_do_not_go_to_the_driver() {
+    let rig = Rig::of("gfx1100");
+    drop(rig.device.alloc::<u8>(4096));
+    let before = rig.host.calls();
+    (0..100).for_each(|_| drop(rig.device.alloc::<u8>(4096).unwrap()));
+    assert_eq!(rig.host.calls(), before);
+}
+
+#[test]
+fn bad_frees_change_nothing() {
+    let rig = Rig::of("gfx1100");
+    let variable = rig.module.variable("counter").unwrap().address;
+    for bytes in [100, 100_000, 10 << 20] {
+        let address = rig.device.allocate(MemoryKind::Device, 0, bytes).unwrap();
+        for bad in [address + 1, variable, rig.runtime.find(variable).unwrap().address] {
+            assert_eq!(unsafe { rig.runtime.free(bad) }, Err(Error::NotAllocated(bad)));
+        }
+        assert_eq!(unsafe { rig.runtime.free(address) }, Ok(()));
+        assert_eq!(unsafe { rig.runtime.free(address) }, Err(Error::NotAllocated(address)));
+    }
+}
+
+#[test]
+fn freeing_waits_for_work_that_uses_the_memory() {
+    on(&["gfx1100"], |rig| {
+        let (stream, buffer) = (rig.device.stream(), rig.device.alloc::<u32>(1 << 20).unwrap());
+        rig.store(&stream, buffer.address(), 1);
+        drop(buffer);
+        assert_eq!(stream.is_idle(), Ok(true));
+    });
+}
+
+#[test]
+fn free_memory_is_true_on_new_and_old_drivers() {
+    for driver_minor in [8, Config::default().driver_minor] {
+        let rig = Rig::new(Config { driver_minor, ..config("gfx1100,vram=256M", None) });
+        let before = rig.device.memory_info().unwrap();
+        assert!(before.free <= before.total && before.total == 256 << 20);
+        let buffer = rig.device.alloc::<u8>(64 << 20).unwrap();
+        assert_eq!(rig.device.memory_info().unwrap().free, before.free - (64 << 20));
+        for bytes in [200 << 20, 1 << 50, usize::MAX] {
+            assert_eq!(rig.device.alloc::<u8>(bytes).err(), Some(Error::OutOfMemory { bytes }));
+        }
+        drop(buffer);
+        assert_eq!(rig.device.memory_info(), Ok(before));
+    }
+}
+
+#[test]
+fn pinned_memory_reaches_a_gpu_that_is_activated_later() {
+    on(&["gfx1100+gfx90a"], |rig| {
+        let pinned = rig.device.alloc_pinned::<u32>(4).unwrap();
+        let stream = rig.runtime.device(1).unwrap().stream();
+        unsafe { stream.fill_raw(pinned.address(), 9u32, 4) }.unwrap();
+        stream.synchronize().unwrap();
+        assert_eq!(*pinned, [9; 4]);
+    });
+}

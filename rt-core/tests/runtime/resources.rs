@@ -1,0 +1,123 @@
+//! What the runtime takes from its host, and that it gives it all back.
+
+use crate::rig::*;
+use kfd::Errno;
+use rt_core::{Error, Runtime, Shape};
+use sim_device::{Config, SimHost};
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    cell::Cell,
+};
+
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn a_steady_launch_makes_no_system_call_and_no_allocation() {
+    let rig = Rig::new(Config { execute: false, ..config("gfx1100", None) });
+    let out = rig.device.alloc::<u32>(1).unwrap();
+    for (stream, name) in [(rig.device.stream(), "store"), (rig.device.null_stream(), "recurse")] {
+        let kernel = rig.kernel(name);
+        rig.device.set_stack_limit(128).unwrap();
+        // The GPU keeps up between batches, and the rings wrap several times.
+        let batch = || {
+            let before = (rig.host.calls(), ALLOCATIONS.get());
+            (0..2500).for_each(|_| {
+                unsafe { stream.launch(&kernel, Shape::new(1, 1), (&out, 1u32)) }.unwrap()
+            });
+            let is_free = (rig.host.calls(), ALLOCATIONS.get()) == before;
+            stream.synchronize().unwrap();
+            is_free
+        };
+        let batches = [(); 8].map(|()| batch());
+        assert_eq!(batches[2..], [true; 6], "{name}");
+    }
+}
+
+#[test]
+fn gpus_cost_nothing_until_they_are_used() {
+    let host = SimHost::new(config(&["gfx1100"; 8].join("+"), None));
+    let runtime = Runtime::new(host.clone()).unwrap();
+    assert_eq!((runtime.devices().len(), host.calls().ioctl), (8, 1));
+    runtime.devices().for_each(|device| _ = (device.stream(), device.properties().unwrap()));
+    runtime.synchronize().unwrap();
+    assert_eq!(host.usage(), Default::default());
+
+    let _buffer = runtime.device(0).unwrap().alloc::<u8>(1).unwrap();
+    let usage = host.usage();
+    assert_eq!((usage.queues, usage.gpu_mappings), (0, usage.buffers));
+}
+
+/// Uses two GPUs, a module, scratch, both kinds of copy, and an event.
+fn scenario(runtime: &Runtime) -> rt_core::Result<()> {
+    let (device, other) = (runtime.device(0)?, runtime.device(1)?);
+    let (stream, data) = (device.stream(), vec![5u32; 10_000]);
+    let kernel = unsafe { device.load(KERNELS) }?.kernel("recurse")?;
+    let (mut buffer, mut copy) = (stream.upload(&data)?, other.alloc(data.len())?);
+    unsafe { stream.launch(&kernel, Shape::new(1, 1), (&mut buffer, 3u32)) }?;
+    let elsewhere = other.stream();
+    elsewhere.wait(&stream.record()?)?;
+    elsewhere.copy(&mut copy, &buffer)?;
+    assert_eq!(elsewhere.download(&copy)?[..2], [6, 5]);
+    Ok(())
+}
+
+/// The driver keeps the event page and each GPU's trap handler for the life of the process.
+const KEPT_BUFFERS: usize = 3;
+
+#[test]
+fn dropping_the_runtime_gives_everything_back() {
+    let host = SimHost::new(config("gfx1100+gfx942", None));
+    scenario(&Runtime::new(host.clone()).unwrap()).unwrap();
+    let usage = host.usage();
+    assert_eq!(
+        (usage.buffers, usage.events, usage.queues, usage.vram_bytes),
+        (KEPT_BUFFERS, 0, 0, 0)
+    );
+    assert_eq!((host.open_files(), host.cpu_mappings()), (0, 0));
+
+    let again = Runtime::new(host.tolerant()).unwrap().device(0).unwrap().alloc::<u8>(1).err();
+    assert!(matches!(again, Some(Error::SecondRuntime(_))), "{again:?}");
+}
+
+#[test]
+fn after_any_one_ioctl_fails_the_next_try_works() {
+    let start = || {
+        let host = SimHost::new(config("gfx1100+gfx1100", None));
+        (Runtime::new(host.clone()).unwrap(), host)
+    };
+    let (runtime, host) = start();
+    scenario(&runtime).unwrap();
+    let (total, mut refusals) = (host.calls().ioctl, 0);
+    for nth in 0..total {
+        println!("failing ioctl {nth} of {total}");
+        let (runtime, host) = start();
+        host.fail_ioctl(nth, Errno::EIO);
+        if let Err(error) = scenario(&runtime) {
+            assert!(error.to_string().contains("EIO"), "{error}");
+            refusals += 1;
+            scenario(&runtime).unwrap();
+        }
+    }
+    assert!(refusals > total / 2);
+}
