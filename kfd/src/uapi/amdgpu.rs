@@ -2,6 +2,7 @@
 
 declare! {
     const AMDGPU_INFO_ACCEL_WORKING: u32 = 0x00;
+    const AMDGPU_INFO_HW_IP_COUNT: u32 = 0x03;
     const AMDGPU_INFO_TIMESTAMP: u32 = 0x05;
     const AMDGPU_INFO_FW_VERSION: u32 = 0x0e;
     const AMDGPU_INFO_VRAM_USAGE: u32 = 0x10;
@@ -10,6 +11,10 @@ declare! {
     const AMDGPU_INFO_READ_MMR_REG: u32 = 0x15;
     const AMDGPU_INFO_DEV_INFO: u32 = 0x16;
     const AMDGPU_INFO_MEMORY: u32 = 0x19;
+
+    const AMDGPU_HW_IP_GFX: u32 = 0;
+    const AMDGPU_HW_IP_COMPUTE: u32 = 1;
+    const AMDGPU_HW_IP_DMA: u32 = 2;
 
     const AMDGPU_GEM_DOMAIN_GTT: u32 = 0x2;
     const AMDGPU_GEM_DOMAIN_VRAM: u32 = 0x4;

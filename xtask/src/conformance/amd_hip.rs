@@ -11,7 +11,13 @@ const FOLDERS: [&str; 2] = ["examples/hip", "tests/programs"];
 const MODULE_KERNELS: &str = "tests/programs/module_kernels.hip";
 const QUICK: [&str; 3] = ["saxpy", "stack", "streams"];
 
-const WAIVERS: &[Waiver] = &[];
+const WAIVERS: &[Waiver] = &[
+    Waiver {
+        rule: "M9",
+        reason: "on RDNA it keeps kernargs in cached memory, with a system fence before each reuse",
+    },
+    Waiver { rule: "K10", reason: "it sleeps without bound, trusting that no interrupt is lost" },
+];
 
 pub fn programs(hip: Hip) -> Result<Vec<Case>> {
     let mut sources = Vec::new();

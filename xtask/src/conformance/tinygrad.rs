@@ -10,7 +10,16 @@ use toolchain::{Llvm, Run, cached, conda, workspace};
 const VERSION: &str = "0.14.0";
 const SCRIPT: &str = "xtask/src/conformance/tinygrad_cases.py";
 
-const WAIVERS: &[Waiver] = &[];
+const WAIVERS: &[Waiver] = &[
+    Waiver { rule: "K1", reason: "it keeps the default memory policy" },
+    Waiver { rule: "K6", reason: "it does not retry an interrupted ioctl" },
+    Waiver { rule: "K8", reason: "its RUNTIME_ENABLE disables, so it hears of no queue error" },
+    Waiver { rule: "Q6", reason: "it leaves the save area's header empty, to the same effect" },
+    Waiver {
+        rule: "Q18",
+        reason: "it flushes L2 from its compute queue, rather than around copies",
+    },
+];
 
 pub fn cases() -> Result<Vec<Case>> {
     let case = |name: &'static str, machine| Case {

@@ -65,6 +65,11 @@ impl Call<'_> {
         };
         match args.query {
             AMDGPU_INFO_ACCEL_WORKING => reply(1u32.as_bytes()),
+            AMDGPU_INFO_HW_IP_COUNT => match args.arguments[0] {
+                AMDGPU_HW_IP_GFX | AMDGPU_HW_IP_COMPUTE => reply(chip.xccs.as_bytes()),
+                AMDGPU_HW_IP_DMA => reply((chip.sdma_engines + chip.xgmi_sdma_engines).as_bytes()),
+                _ => Err(Errno::EINVAL.into()),
+            },
             AMDGPU_INFO_TIMESTAMP => reply(self.common.clock.ticks(chip.counter_khz).as_bytes()),
             AMDGPU_INFO_VRAM_USAGE => reply(vram.used().as_bytes()),
             AMDGPU_INFO_GTT_USAGE => reply(gtt.used().as_bytes()),

@@ -194,6 +194,14 @@ impl Call<'_> {
 
     /// In harsh mode, a signal sometimes arrives where the kernel sleeps interruptibly (K6).
     fn maybe_interrupted(&mut self) -> Answer {
-        if self.common.harsh.one_in(8) { Err(Errno::EINTR.into()) } else { Ok(()) }
+        if !self.common.harsh.one_in(8) {
+            return Ok(());
+        }
+        // A client that never retries could not otherwise meet the rest of harsh mode.
+        if self.common.config.waivers.contains(&Rule::K6) {
+            self.imprudent(Rule::K6, "an ioctl was spared its EINTR");
+            return Ok(());
+        }
+        Err(Errno::EINTR.into())
     }
 }

@@ -332,7 +332,9 @@ impl AqlQueue {
         if needed > 0 {
             let queue = descriptor(port)?;
             once = queue.queue_properties & AmdQueue::PROPERTY_USE_SCRATCH_ONCE != 0;
-            if ScratchFields::of(&queue) != self.scratch {
+            // ROCr fills in a descriptor of no scratch just after it has created the queue.
+            let fields = ScratchFields::of(&queue);
+            if fields != self.scratch && (fields.holds(1) || self.scratch.holds(1)) {
                 port.imprudent(Rule::S6, "the scratch fields changed while the queue was running");
                 if !port.harsh.is_on() || !self.scratch.holds(needed) {
                     self.scratch.reload(port, &queue);
