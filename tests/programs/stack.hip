@@ -61,9 +61,9 @@ int main() {
   expect_descent(out, 4);
 
   // These frames outgrow all scratch memory so far.
-  CHECK(hipDeviceSetLimit(hipLimitStackSize, 8192));
+  CHECK(hipDeviceSetLimit(hipLimitStackSize, 16384));
   CHECK(hipDeviceGetLimit(&limit, hipLimitStackSize));
-  EXPECT_EQ(limit, 8192u);
+  EXPECT_EQ(limit, 16384u);
   expect_descent(out, 56);
   std::printf("stack: ok\n");
 }

@@ -74,10 +74,11 @@ fn it_holds_no_simulator() {
         let bytes = fs::read(path).unwrap();
         let elf = Elf::parse(&*bytes).unwrap();
         let names = Vec::from_iter(elf.symbols().map(|symbol| symbol.name().unwrap()));
-        assert!(names.iter().any(|name| name.contains("panicking")), "{path:?} is stripped");
+        assert!(names.iter().any(|name| name.contains("rt_core")), "{path:?} is stripped");
         let crates = ["sim_isa", "sim_device", "sim_launcher"];
         names.iter().filter(|name| crates.iter().any(|sim| name.contains(sim))).count()
     };
+    assert_ne!(simulator_symbols(&dist::path("bin/bellpull")), 0);
     for hip in Hip::ALL {
         assert_eq!(simulator_symbols(&dist::library(hip)), 0);
     }

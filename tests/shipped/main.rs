@@ -1,4 +1,7 @@
 //! Tests of what `cargo xtask dist` ships, used from outside as people use it.
 
+mod bad_input;
+mod bare;
 mod dist;
 mod library;
+mod programs;

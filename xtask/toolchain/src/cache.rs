@@ -19,7 +19,7 @@ pub(crate) fn root() -> Result<PathBuf> {
 
 /// Keeps every other caller out of `folder` until the result is dropped.
 pub(crate) fn lock(folder: &Path) -> Result<File> {
-    fs::create_dir_all(folder)?;
+    fs::create_dir_all(folder.parent().expect("it lies in the cache"))?;
     let file = File::create(folder.with_added_extension("lock"))?;
     file.lock()?;
     Ok(file)
@@ -35,7 +35,9 @@ fn fill_once(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()
     let mark = folder.join(".complete");
     if !mark.exists() {
         // What an interrupted attempt left cannot be trusted.
-        fs::remove_dir_all(folder)?;
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
         fs::create_dir(folder)?;
         fill(folder)?;
         File::create(mark)?;
