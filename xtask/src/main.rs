@@ -1,5 +1,6 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod bench;
 mod conformance;
 mod dist;
 mod kernels;
@@ -27,7 +28,11 @@ enum Task {
 
     /// Build the programs and libraries that we ship, under target/dist
     Dist,
-    /// Run AMD's runtime, tinygrad and kfdtest on the simulator.
+
+    /// Measure the cost of HIP calls, ours beside AMD's, and the simulator's speed
+    Bench(bench::Bench),
+
+    /// Run AMD's runtime, tinygrad and kfdtest on the simulator
     Conformance(conformance::Conformance),
 }
 
@@ -40,6 +45,9 @@ fn main() -> Result<()> {
         Task::Install => toolchain::install_all(),
 
         Task::Dist => dist::run(),
+
+        Task::Bench(bench) => bench.run(),
+
         Task::Conformance(conformance) => conformance.run(),
     }
 }
