@@ -17,6 +17,7 @@ mod api_ids;
 mod handles;
 mod process;
 mod registry;
+mod spirv;
 mod thread;
 pub mod types;
 mod unsupported;

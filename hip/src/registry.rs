@@ -5,7 +5,7 @@ use crate::{
     Result,
     api::module::{FUNCTIONS, Function},
     handles::{Ref, lock},
-    process,
+    process, spirv,
     types::*,
 };
 use core::{
@@ -117,8 +117,10 @@ impl Binary {
         use std::collections::btree_map::Entry::*;
         Ok(match loaded.modules.entry(device.index()) {
             Occupied(entry) => entry.into_mut(),
-            // SAFETY: the image is the program's own, and is still registered.
-            Vacant(entry) => entry.insert(unsafe { device.load(code::image_at(self.image)?) }?),
+            Vacant(entry) => {
+                // SAFETY: the image is the program's own, and is still registered.
+                entry.insert(unsafe { spirv::load(device, code::image_at(self.image)?) }?)
+            }
         })
     }
 

@@ -35,7 +35,7 @@ pub(crate) static FUNCTIONS: Table<Function> = Table::new(Kind::Function);
 fn load(out: Out<hipModule_t>, image: impl FnOnce(&mut Vec<u8>) -> Result<&[u8]>) -> Result {
     let (device, out) = (current_device()?, out.required()?);
     // SAFETY: the caller asked for this code to be run.
-    let module = unsafe { device.load(image(&mut Vec::new())?) }?;
+    let module = unsafe { crate::spirv::load(device, image(&mut Vec::new())?) }?;
     out.write(hipModule_t(MODULES.insert(Module { module, functions: Mutex::default() })?));
     Ok(())
 }
