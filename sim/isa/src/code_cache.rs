@@ -21,11 +21,17 @@ pub struct CodeCache {
 /// Instructions that run one after another. Only the last may jump or stop the wave.
 #[derive(Default)]
 pub struct Block {
-    /// Each with its address. Instructions that do nothing here are left out.
-    pub steps: Vec<(u64, Step)>,
+    /// Instructions that do nothing here are left out.
+    pub entries: Vec<Entry>,
     pub instructions: u64,
     pub end: u64,
     pub register_ends: [u16; 2],
+}
+
+pub struct Entry {
+    pub address: u64,
+    pub is_vector: bool,
+    pub step: Step,
 }
 
 impl CodeCache {
@@ -35,22 +41,23 @@ impl CodeCache {
     }
 
     #[inline(always)]
-    pub(crate) fn block(
+    pub(crate) fn block(&self, start: u64) -> Option<&Block> {
+        self.blocks.get(&start)
+    }
+
+    #[cold]
+    pub(crate) fn fill(
         &mut self,
         arch: Arch,
         start: u64,
         memory: &mut dyn Memory,
-    ) -> Result<&Block, ErrorKind> {
-        use std::collections::hash_map::Entry;
-        Ok(match self.blocks.entry(start) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Block::decode(arch, start, memory)?),
-        })
+    ) -> Result<(), ErrorKind> {
+        self.blocks.insert(start, Block::decode(arch, start, memory)?);
+        Ok(())
     }
 }
 
 impl Block {
-    #[cold]
     fn decode(arch: Arch, start: u64, memory: &mut dyn Memory) -> Result<Self, ErrorKind> {
         let mut block = Self { end: start, ..Self::default() };
         let mut fetched = Vec::new();
@@ -64,7 +71,9 @@ impl Block {
                 Err(_) => break,
             };
             let last = step.as_ref().is_some_and(Step::ends_block);
-            block.steps.extend(step.map(|step| (block.end, step)));
+            let entry =
+                |step: Step| Entry { address: block.end, is_vector: step.is_vector(), step };
+            block.entries.extend(step.map(entry));
             block.instructions += 1;
             block.end = block.end.wrapping_add(instruction.size() as u64);
             block.register_ends =

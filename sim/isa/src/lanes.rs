@@ -1,6 +1,7 @@
 //! Arrays of lanes, and the means to run loops over them on the host's vector unit.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
 
 /// Lanes in a [`Row`]. A wave64 is run as two halves.
 pub const LANES: usize = 32;
@@ -19,9 +20,12 @@ impl Row {
     /// Replaces each lane with `update(lane, old)`.
     #[inline(always)]
     pub fn update(&mut self, update: impl Fn(usize, u32) -> u32) {
+        // A copy cannot overlap what `update` reads, so the loop vectorises.
+        let mut row = *self;
         for lane in 0..LANES {
-            self[lane] = update(lane, self[lane]);
+            row[lane] = update(lane, row[lane]);
         }
+        *self = row;
     }
 
     /// Takes the `bits` of `from` in the `active` lanes.
@@ -31,7 +35,7 @@ impl Row {
             *self = *from;
         } else {
             self.update(|lane, old| {
-                let taken = bits & (active >> lane & 1).wrapping_neg();
+                let taken = if active & 1 << lane != 0 { bits } else { 0 };
                 old & !taken | from[lane] & taken
             });
         }
@@ -78,20 +82,35 @@ pub fn lanes_in(mut mask: u32) -> impl Iterator<Item = usize> {
 /// gains, hence the `inline(always)` on the way to each lane loop.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    vectorised_into(
+        &mut (),
+        #[inline(always)]
+        |()| work(),
+    )
+}
+
+/// As [`vectorised`], and lets the compiler know that `output` overlaps nothing that `work` reads.
+#[inline(always)]
+pub fn vectorised_into<T, R>(output: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
-        #[target_feature(enable = "avx2,fma")]
-        fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
-            work()
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,popcnt")]
+        fn with_avx2<T, R>(output: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+            work(output)
         }
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-            // SAFETY: the host has both features.
-            return unsafe { with_avx2(work) };
+        static SUPPORTED: LazyLock<bool> = LazyLock::new(|| {
+            use std::is_x86_feature_detected as has;
+            has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("popcnt")
+        });
+        if *SUPPORTED {
+            // SAFETY: the host has these features.
+            return unsafe { with_avx2(output, work) };
         }
     }
+    #[cold]
     #[inline(never)]
-    fn portable<R>(work: impl FnOnce() -> R) -> R {
-        work()
+    fn portable<T, R>(output: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+        work(output)
     }
-    portable(work)
+    portable(output, work)
 }

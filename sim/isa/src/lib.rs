@@ -2,6 +2,16 @@
 //!
 //! The device describes a launch as a [`Dispatch`], lends its address space as a [`Memory`], and
 //! runs each [`Workgroup`] a slice at a time. Decoded code is kept in a [`CodeCache`].
+//!
+//! The decoder is also a disassembler:
+//!
+//! ```
+//! use sim_isa::{Arch, Instruction, WaveSize};
+//!
+//! let instruction = Instruction::decode(Arch::Gfx1100, &[0x02, 0x06, 0x02, 0x56])?;
+//! assert_eq!(instruction.text(WaveSize::Wave32), "v_fmac_f32_e32 v1, s2, v3");
+//! # Ok::<(), sim_isa::DecodeError>(())
+//! ```
 
 mod arch;
 mod code_cache;

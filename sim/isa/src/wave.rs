@@ -93,7 +93,8 @@ impl Wave {
 /// Each half of a wave that has a lane in `mask`, with those lanes.
 #[inline(always)]
 pub fn active_halves(mask: u64) -> impl Iterator<Item = (usize, u32)> {
-    (0..2).map(move |half| (half, (mask >> (32 * half)) as u32)).filter(|&(_, lanes)| lanes != 0)
+    let halves = usize::from(mask as u32 == 0)..1 + usize::from(mask >> 32 != 0);
+    halves.map(move |half| (half, (mask >> (32 * half)) as u32))
 }
 
 /// The vector registers. As in hardware, the AGPRs are the file's upper part.
@@ -179,6 +180,11 @@ impl Mode {
     pub fn rounding(self, format: Format) -> Rounding {
         use Rounding::*;
         [NearestEven, Up, Down, TowardZero][self.fields(format) as usize % 4]
+    }
+
+    /// `omod` is ignored in IEEE mode, and while denormal results are kept.
+    pub fn allows_omod(self, format: Format) -> bool {
+        self.0 & 1 << 9 == 0 && self.flushes_outputs(format)
     }
 
     #[inline(always)]

@@ -245,7 +245,7 @@ impl Reader {
         fields: &mut Fields,
     ) -> Result<Operand> {
         let Some(mut index) = code.checked_sub(FIRST_VGPR) else { return self.source(code, of, 0) };
-        if of == Type::Mask {
+        if of == Type::Mask || op.uniform && matches!(op.behaviour, Behaviour::Lanes(_)) {
             return Err(self.invalid());
         }
         if fields.true16 && of.is_16_bit() {

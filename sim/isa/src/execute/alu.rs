@@ -1,11 +1,11 @@
 //! The vector ALU: gathers a pass's sources, calls its kernel, and writes the result under EXEC.
 
-use super::pass::{Destination, Field, Pass, Select, Source};
+use super::pass::{Destination, Field, Pass, Route, Select, Source};
 use super::{Core, Latches, read};
 use crate::Dispatch;
 use crate::float::{Format, Rounding};
 use crate::instruction::Rest;
-use crate::lanes::{LANES, Row, vectorised};
+use crate::lanes::{LANES, Row, vectorised, vectorised_into};
 use crate::operand::{Operand, Type, sgpr};
 use crate::semantics::{Inputs, Outputs};
 use crate::wave::{Mode, Wave, active_halves};
@@ -14,7 +14,7 @@ static ZEROS: Row = Row([0; LANES]);
 
 impl Core<'_, '_> {
     #[inline(always)]
-    pub(super) fn alu(&mut self, passes: &[Pass]) {
+    pub(super) fn alu<const N: usize>(&mut self, passes: &[Pass; N]) {
         if passes[0].relative.is_some() || self.wave.mode.0 & Mode::INDEXES_VGPRS != 0 {
             return self.indexed_alu(passes);
         }
@@ -23,33 +23,33 @@ impl Core<'_, '_> {
 
     /// `v_movrel`, or any instruction under gfx9's `s_set_gpr_idx_on`.
     #[cold]
-    fn indexed_alu(&mut self, passes: &[Pass]) {
+    fn indexed_alu<const N: usize>(&mut self, passes: &[Pass; N]) {
         let (index, indexed) = match passes[0].relative {
             Some((source, dst)) => (self.m0(), u32::from(source) | u32::from(dst) << 3),
             None => (self.m0() & 0xff, self.m0() >> 12),
         };
-        let mut passes = passes.to_vec();
-        for Pass { sources: [a, b, c, _], dst, .. } in &mut passes {
-            let sources = [a, b, c].map(|source| (&mut source.operand, source.of.dwords()));
-            let operands = sources.into_iter().chain([(&mut dst.operand, 1 + u8::from(dst.wide))]);
-            for (position, (operand, dwords)) in operands.enumerate() {
-                if let (Operand::Vgpr(register), 1) = (operand, indexed >> position & 1) {
-                    *register += index.min(1024) as u16;
-                    if !self.wave.vgprs.has_range(*register, dwords) {
-                        // Out of range, hardware reads v0 and writes nothing.
-                        if position == 3 {
-                            return;
-                        }
-                        *register = 0;
-                    }
-                }
+        let mut passes = passes.clone();
+        // Out of range, hardware reads v0 and writes nothing.
+        let moved = |operand, position: usize, dwords| match operand {
+            Operand::Vgpr(register) if indexed >> position & 1 == 1 => {
+                let register = register + index.min(1024) as u16;
+                self.wave.vgprs.has_range(register, dwords).then_some(Operand::Vgpr(register))
             }
+            _ => Some(operand),
+        };
+        for Pass { sources, dst, .. } in &mut passes {
+            for (position, source) in sources.iter_mut().enumerate() {
+                let operand = moved(source.operand, position, source.of.dwords());
+                (source.operand, source.route) =
+                    (operand.unwrap_or(Operand::Vgpr(0)), Route::Latched);
+            }
+            dst.operand = moved(dst.operand, 3, 1 + u8::from(dst.wide)).unwrap_or(Operand::Null);
         }
         self.run_passes(&passes);
     }
 
     #[inline(always)]
-    fn run_passes(&mut self, passes: &[Pass]) {
+    fn run_passes<const N: usize>(&mut self, passes: &[Pass; N]) {
         let first = &passes[0];
         let active = match first.dpp {
             _ if first.uniform => 1,
@@ -90,40 +90,29 @@ fn compute(
 ) {
     let Latches { sources, permuted, outputs, .. } = latches;
     let outputs = &mut outputs[slot];
-    let unusual_mode = !wave.mode.is_plain();
+    let unusual_mode = pass.obeys_mode && !wave.mode.is_plain();
     let flushes = unusual_mode && pass.op.obeys_denormal_mode;
     let mut inputs: Inputs = [[&ZEROS; 2]; 4];
-    let used = &pass.sources[..pass.op.sources.len()];
-    for (i, (source, latch)) in used.iter().zip(sources).enumerate() {
-        let wide = source.of.is_64_bit();
-        let flush =
-            flushes && source.of.float_format().is_some_and(|f| wave.mode.flushes_inputs(f));
-        let modified = flush || !source.unmodified;
-        if let Operand::Vgpr(register) = source.operand {
-            let rows = match pass.dpp {
-                Some(_) if i == 0 => permuted[half].each_ref(),
-                _ => [register, register + u16::from(wide)].map(|r| wave.vgprs.row(half, r)),
-            };
-            if !modified {
-                inputs[i] = rows;
-                continue;
+    let mut permuted = pass.dpp.is_some().then_some(&permuted[half]);
+    for ((source, latch), input) in pass.sources.iter().zip(sources).zip(&mut inputs) {
+        *input = match &source.route {
+            Route::Registers([low, high]) if !flushes => {
+                [wave.vgprs.row(half, *low), wave.vgprs.row(half, *high)]
             }
-            *latch = rows.map(|row| *row);
-        } else {
-            let value = match source.of {
-                Type::Mask => read(wave, dispatch, source.operand) >> (32 * half),
-                Type::LaneId => 32 * half as u64,
-                _ => read(wave, dispatch, source.operand),
-            };
-            latch[0] = Row::splat(value as u32);
-            if wide {
-                latch[1] = Row::splat((value >> 32) as u32);
+            Route::Constant(rows) if !flushes => [&rows[0], &rows[1]],
+            _ => {
+                vectorised_into(
+                    latch,
+                    #[inline(always)]
+                    |latch| {
+                        fetch(source, half, permuted, wave, dispatch, latch);
+                        modify(source, latch, flushes.then_some(wave.mode));
+                    },
+                );
+                [&latch[0], &latch[1]]
             }
-        }
-        if modified {
-            modify(source, latch, flush);
-        }
-        inputs[i] = latch.each_ref();
+        };
+        permuted = None;
     }
     (pass.kernel)(&inputs, outputs);
     if unusual_mode || pass.scaling.is_some() {
@@ -131,35 +120,57 @@ fn compute(
     }
 }
 
-#[inline(never)]
-fn modify(source: &Source, rows: &mut [Row; 2], flush: bool) {
-    vectorised(
-        #[inline(always)]
-        || {
-            match source.select {
-                Select::Whole => {}
-                Select::Field { field: Field { shift, bits }, signed: true } => {
-                    rows[0]
-                        .update(|_, v| ((v << (32 - bits - shift)) as i32 >> (32 - bits)) as u32);
-                }
-                Select::Field { field, signed: false } => {
-                    rows[0].update(|_, v| (v & field.mask()) >> field.shift);
-                }
-                Select::Widen(shift) => {
-                    rows[0]
-                        .update(|_, v| (Format::F16.decode((v >> shift).into()) as f32).to_bits());
-                }
-                Select::Halves([low, high]) => {
-                    rows[0].update(|_, v| v >> low & 0xffff | v >> high << 16);
-                }
+#[inline(always)]
+fn fetch(
+    source: &Source,
+    half: usize,
+    permuted: Option<&[Row; 2]>,
+    wave: &Wave,
+    dispatch: &Dispatch,
+    latch: &mut [Row; 2],
+) {
+    match (permuted, source.operand) {
+        (Some(rows), _) => *latch = *rows,
+        (_, Operand::Vgpr(register)) => {
+            latch[0] = *wave.vgprs.row(half, register);
+            if source.of.is_64_bit() {
+                latch[1] = *wave.vgprs.row(half, register + 1);
             }
-            let top = usize::from(source.of.is_64_bit());
-            rows[top].update(|_, v| v & !source.clear ^ source.flip);
-            if let (true, Some(format)) = (flush, source.of.float_format()) {
-                flush_denormals(rows, format);
-            }
-        },
-    );
+        }
+        (_, operand) => {
+            let value = match source.of {
+                Type::Mask => read(wave, dispatch, operand) >> (32 * half),
+                Type::LaneId => 32 * half as u64,
+                _ => read(wave, dispatch, operand),
+            };
+            *latch = [Row::splat(value as u32), Row::splat((value >> 32) as u32)];
+        }
+    }
+}
+
+#[inline(always)]
+fn modify(source: &Source, rows: &mut [Row; 2], mode: Option<Mode>) {
+    match source.select {
+        Select::Whole => {}
+        Select::Field { field: Field { shift, bits }, signed: true } => {
+            rows[0].update(|_, v| ((v << (32 - bits - shift)) as i32 >> (32 - bits)) as u32);
+        }
+        Select::Field { field, signed: false } => {
+            rows[0].update(|_, v| (v & field.mask()) >> field.shift)
+        }
+        Select::Widen(shift) => {
+            rows[0].update(|_, v| (Format::F16.decode((v >> shift).into()) as f32).to_bits());
+        }
+        Select::Halves([low, high]) => rows[0].update(|_, v| v >> low & 0xffff | v >> high << 16),
+    }
+    if source.clear | source.flip != 0 {
+        rows[usize::from(source.of.is_64_bit())].update(|_, v| v & !source.clear ^ source.flip);
+    }
+    if let (Some(mode), Some(format)) = (mode, source.of.float_format())
+        && mode.flushes_inputs(format)
+    {
+        flush_denormals(rows, format);
+    }
 }
 
 #[inline(always)]
@@ -193,6 +204,7 @@ fn finish(pass: &Pass, inputs: &Inputs, outputs: &mut Outputs, mode: Mode) {
         update(&|lane, _| format.fused(terms(inputs, lane), 0, rounding));
     }
     if let Some((factor, clamp)) = pass.scaling {
+        let factor = if mode.allows_omod(format) { factor } else { 1.0 };
         update(&|_, value| match value * f64::from(factor) {
             scaled if !clamp => scaled,
             scaled if scaled > 0.0 => scaled.min(1.0),

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::transfer::{self, Data, Port};
 use super::{Result, violation};
-use crate::lanes::{LANES, lanes_in, lanes_where, vectorised};
+use crate::lanes::{LANES, lanes_in, lanes_where, vectorised_into};
 use crate::semantics::Transfer;
 use crate::{Access, AccessKind, ErrorKind, Fault, FaultCause, Memory, Window};
 
@@ -48,9 +48,10 @@ impl<'m> Bus<'m> {
         if let Transfer::Atomic(_) = transfer {
             return self.atomics(transfer, addresses, active, access, data);
         }
-        vectorised(
+        vectorised_into(
+            data,
             #[inline(always)]
-            || {
+            |data| {
                 while let Some(first) = lanes_in(active).next() {
                     let Some(window) = self.window(addresses[first]) else { break };
                     let inside = active

@@ -3,7 +3,7 @@
 use super::transfer::{self, Data, Port};
 use super::{Core, Result, violation};
 use crate::instruction::Lds;
-use crate::lanes::{Row, lanes_where, vectorised};
+use crate::lanes::{Row, lanes_where, vectorised_into};
 use crate::semantics::{LdsOp, Transfer};
 use crate::wave::active_halves;
 
@@ -26,7 +26,7 @@ impl Port for LdsPort<'_> {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn access(
     lds: &mut [u8],
     transfer: Transfer,
@@ -34,9 +34,10 @@ pub fn access(
     active: u32,
     data: &mut Data,
 ) -> Result {
-    vectorised(
+    vectorised_into(
+        data,
         #[inline(always)]
-        || {
+        |data| {
             let bytes = transfer.bytes();
             let starts = (lds.len() as u32 + 1).saturating_sub(bytes.into());
             let inside = active & lanes_where(|lane| addresses[lane] < starts);

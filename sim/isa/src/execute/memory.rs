@@ -10,7 +10,7 @@ use crate::lanes::{LANES, Row, lanes_in, lanes_where, vectorised};
 use crate::operand::sgpr;
 use crate::semantics::{CacheAction, Half, SmemOp, Transfer};
 use crate::wave::active_halves;
-use crate::{Access, Arch, CacheOp, Path, Scope};
+use crate::{Access, CacheOp, Path};
 
 /// A buffer resource descriptor ("V#").
 struct Resource {
@@ -66,8 +66,7 @@ impl Core<'_, '_> {
         match action {
             CacheAction::Fixed(op) => self.bus.memory.cache_op(op),
             CacheAction::Scoped { write_back, invalidate } => {
-                let scope =
-                    if self.dispatch.arch == Arch::Gfx90a { Scope::System } else { policy.scope() };
+                let scope = policy.scope();
                 if write_back {
                     self.bus.memory.cache_op(CacheOp::WriteBack(scope));
                 }
@@ -163,11 +162,12 @@ impl Core<'_, '_> {
 
     #[inline(always)]
     pub(super) fn flat(&mut self, flat: &Flat) -> Result {
-        self.for_each_half(
-            &flat.access,
-            #[inline(always)]
-            |core, half, active, access| core.reach_flat(flat, half, active, access),
-        )
+        self.for_each_half(&flat.access, |core, half, active, access| {
+            vectorised(
+                #[inline(always)]
+                || core.reach_flat(flat, half, active, access),
+            )
+        })
     }
 
     #[inline(always)]

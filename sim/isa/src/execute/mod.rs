@@ -13,7 +13,7 @@ mod transfer;
 
 pub use bus::Bus;
 
-use crate::code_cache::Block;
+use crate::code_cache::{Block, Entry};
 use crate::instruction::{Body, Buffer, CachePolicy, Flat, Lds, Scalar, Smem, Vector};
 use crate::lanes::{Row, vectorised};
 use crate::operand::{Operand, Special, sgpr};
@@ -27,6 +27,7 @@ use pass::Pass;
 type Result<T = ()> = std::result::Result<T, ErrorKind>;
 
 /// An instruction, ready to run.
+#[repr(u8)]
 pub enum Step {
     Scalar(Scalar),
     Control(Control, Scalar),
@@ -79,8 +80,7 @@ impl Step {
         matches!(self, Self::Control(..))
     }
 
-    #[inline(always)]
-    fn is_vector(&self) -> bool {
+    pub fn is_vector(&self) -> bool {
         match self {
             Self::Scalar(_) | Self::Control(..) | Self::Smem(_) | Self::Cache(..) => false,
             Self::Alu(pass) => !pass.uniform,
@@ -132,7 +132,10 @@ impl Core<'_, '_> {
             #[inline(always)]
             || {
                 while self.counters.instructions < until {
-                    let block = code.block(self.dispatch.arch, self.wave.pc, self.bus.memory)?;
+                    let Some(block) = code.block(self.wave.pc) else {
+                        code.fill(self.dispatch.arch, self.wave.pc, self.bus.memory)?;
+                        continue;
+                    };
                     match self.run_block(block)? {
                         Flow::Continue => {}
                         Flow::Stop(stop) => return Ok(stop),
@@ -150,16 +153,16 @@ impl Core<'_, '_> {
             return Err(self.too_few_vgprs());
         }
         self.counters.instructions += block.instructions;
-        for (address, step) in &block.steps {
+        for Entry { address, is_vector, step } in &block.entries {
             self.wave.pc = *address;
-            if step.is_vector() {
+            if *is_vector {
                 self.counters.lane_operations += u64::from(self.wave.exec().count_ones());
             }
             match step {
                 Step::Scalar(scalar) => self.scalar(scalar),
                 Step::Control(control, scalar) => return self.control(*control, scalar, block.end),
-                Step::Alu(pass) => self.alu(std::slice::from_ref(pass)),
-                Step::AluPair(passes) => self.alu(&passes[..]),
+                Step::Alu(pass) => self.alu(std::array::from_ref(pass)),
+                Step::AluPair(passes) => self.alu(passes),
                 Step::CrossLane(op, vector) => self.cross_lane(*op, vector)?,
                 Step::Matrix(matrix, vector) => self.matrix(matrix, vector)?,
                 Step::Smem(smem) => self.smem(smem)?,

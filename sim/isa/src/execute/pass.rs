@@ -8,35 +8,45 @@ use crate::ErrorKind;
 use crate::arch::Generation;
 use crate::decode::Encoding;
 use crate::instruction::{Dpp, Extension, Modifiers, Rest, Vector, has};
-use crate::operand::{Operand, Type};
+use crate::lanes::Row;
+use crate::operand::{INLINE_FLOATS, Operand, Type};
 use crate::semantics::{Behaviour, Kernel, LaneOp, Packing, SourceLayout};
 
 #[derive(Clone)]
 pub struct Pass {
     pub op: &'static LaneOp,
     pub kernel: &'static Kernel,
-    pub sources: [Source; 4],
+    pub sources: Vec<Source>,
     pub dst: Destination,
     pub mask_dst: Operand,
     pub dpp: Option<Dpp>,
     /// `omod`'s factor, and whether to clamp to [0, 1], if a float result needs either.
     pub scaling: Option<(f32, bool)>,
+    pub obeys_mode: bool,
     pub writes_exec: bool,
     pub uniform: bool,
     /// Whether M0 indexes the first source, and the destination.
     pub relative: Option<(bool, bool)>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Source {
+    pub route: Route,
     pub operand: Operand,
     pub of: Type,
     pub select: Select,
     /// Sign bits to clear, then to flip, in the top dword.
     pub clear: u32,
     pub flip: u32,
-    /// The operation takes the register as it stands.
-    pub unmodified: bool,
+}
+
+/// How a source is fetched, in the usual float mode.
+#[derive(Clone)]
+pub enum Route {
+    /// The operation takes these two VGPRs as they stand.
+    Registers([u16; 2]),
+    Constant(Box<[Row; 2]>),
+    Latched,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,7 +121,8 @@ impl Pass {
         Ok(Self {
             op,
             kernel,
-            sources: std::array::from_fn(|i| Source::new(vector, i, high)),
+            sources: (0..op.sources.len()).map(|i| Source::new(vector, i, high)).collect(),
+            obeys_mode: op.sources.iter().chain(&op.result).any(|of| of.float_format().is_some()),
             dst: Destination::new(vector, high),
             mask_dst: vector.mask_dst,
             dpp: match vector.extension {
@@ -132,7 +143,7 @@ impl Pass {
 impl Source {
     fn new(vector: &Vector, i: usize, high: bool) -> Self {
         let (op, modifiers) = (vector.op, vector.modifiers);
-        let of = op.sources().get(i).copied().unwrap_or(Type::B32);
+        let of = op.sources()[i];
         let mut operand = vector.sources[i];
         let accumulates = op.layout == SourceLayout::Accumulate && i == 2;
         let op_sel = has(modifiers.op_sel, if accumulates { Modifiers::DST } else { i });
@@ -183,8 +194,8 @@ impl Source {
             (Type::Modifiers, ..) => operand = Operand::Constant(modifiers.to_word().into()),
             // An inline float that is to be widened is a half to start with.
             (_, Operand::Constant(bits), Select::Widen(_)) => {
-                let inline = crate::operand::INLINE_FLOATS.into_iter();
-                let value = inline.into_iter().find(|&value| Type::F32.inline_float(value) == bits);
+                let value =
+                    INLINE_FLOATS.into_iter().find(|&value| Type::F32.inline_float(value) == bits);
                 operand =
                     Operand::Constant(value.map_or(bits, |value| Type::F16.inline_float(value)));
             }
@@ -192,7 +203,18 @@ impl Source {
         }
         let select = if select == Select::Halves([0, 16]) { Select::Whole } else { select };
         let unmodified = select == Select::Whole && clear | flip == 0;
-        Self { operand, of, select, clear, flip, unmodified }
+        let permuted = i == 0 && matches!(vector.extension, Some(Extension::Dpp(_)));
+        let route = match operand {
+            _ if !unmodified || permuted || matches!(of, Type::Mask | Type::LaneId) => {
+                Route::Latched
+            }
+            Operand::Vgpr(first) => Route::Registers([first, first + u16::from(of.is_64_bit())]),
+            Operand::Constant(bits) | Operand::Literal(bits) => {
+                Route::Constant(Box::new([bits as u32, (bits >> 32) as u32].map(Row::splat)))
+            }
+            _ => Route::Latched,
+        };
+        Self { route, operand, of, select, clear, flip }
     }
 }
 

@@ -38,17 +38,23 @@ fn copy_sized<const N: usize>(port: &mut impl Port, store: bool, active: u32, da
         }
         return;
     }
-    let mut load = |lane: usize| {
-        for (chunk, row) in port.load::<N>(lane).chunks(4).zip(&mut *data) {
-            let mut dword = [0; 4];
-            dword[..chunk.len()].copy_from_slice(chunk);
-            row[lane] = u32::from_le_bytes(dword);
-        }
-    };
     if active == u32::MAX {
-        (0..LANES).for_each(&mut load)
+        for lane in 0..LANES {
+            unpack(port.load::<N>(lane), lane, data);
+        }
     } else {
-        lanes_in(active).for_each(load)
+        for lane in lanes_in(active) {
+            unpack(port.load::<N>(lane), lane, data);
+        }
+    }
+}
+
+#[inline(always)]
+fn unpack<const N: usize>(bytes: [u8; N], lane: usize, data: &mut Data) {
+    for (chunk, row) in bytes.chunks(4).zip(data) {
+        let mut dword = [0; 4];
+        dword[..chunk.len()].copy_from_slice(chunk);
+        row[lane] = u32::from_le_bytes(dword);
     }
 }
 

@@ -135,7 +135,12 @@ fn literal(bits: u64, of: Type) -> String {
         _ if of.is_16_bit() => bits & 0xffff,
         _ => bits & 0xffff_ffff,
     };
-    if inline_name(bits, of).is_some() { format!("lit({word:#x})") } else { format!("{word:#x}") }
+    let inlinable = if of.is_16_bit() {
+        (-16..=64).contains(&(word as i16))
+    } else {
+        inline_name(bits, of).is_some()
+    };
+    if inlinable { format!("lit({word:#x})") } else { format!("{word:#x}") }
 }
 
 fn signed_hex(value: i32) -> String {

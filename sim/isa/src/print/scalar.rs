@@ -1,10 +1,11 @@
 //! Scalar instructions, and the little languages of their immediates.
 
-use super::Line;
+use super::{Line, inline_name};
 use crate::Arch;
 use crate::arch::Generation::*;
 use crate::decode::{Encoding, Opcode};
 use crate::instruction::Scalar;
+use crate::operand::Operand;
 use crate::semantics::{Control, ScalarAction};
 
 impl Line {
@@ -23,7 +24,12 @@ impl Line {
         let shown =
             if opcode.encoding == Encoding::Sopk { usize::from(op.result.is_none()) } else { 2 };
         for (&source, &of) in sources.iter().zip(&op.sources).take(shown) {
-            self.push(self.operand(source, of, of.dwords()));
+            self.push(match source {
+                Operand::Literal(bits) if opcode.encoding == Encoding::Sopk => {
+                    inline_name(bits, of).unwrap_or(format!("{bits:#x}"))
+                }
+                _ => self.operand(source, of, of.dwords()),
+            });
         }
         let text = match (control, opcode.encoding) {
             (Some(Control::SetRegister), _) => return,
@@ -50,7 +56,7 @@ impl Line {
         Some(match &mnemonic[2..] {
             "barrier" | "code_end" | "icache_inv" | "wakeup" | "wait_idle" | "endpgm_saved"
             | "set_gpr_idx_off" | "ttracedata" => return None,
-            "endpgm" if immediate == 0 => return None,
+            "endpgm" => return (immediate != 0).then(|| immediate.to_string()),
             "waitcnt" => self.wait_counts(immediate),
             "waitcnt_depctr" | "wait_alu" => self.dependency_counts(immediate),
             "delay_alu" => alu_delay(immediate),

@@ -13,10 +13,12 @@ impl Line {
         let (op, encoding, stem) = (vector.op, vector.opcode.encoding, vector.opcode.stem());
         self.mnemonic = match vector.extension {
             None => vector.opcode.mnemonic.into(),
+            Some(Extension::Sdwa(_)) if op.sources().is_empty() => stem.into(),
             Some(Extension::Sdwa(_)) => format!("{stem}_sdwa"),
             Some(_) if matches!(encoding, Encoding::Vop3 | Encoding::Vop3p) => {
                 format!("{stem}_e64_dpp")
             }
+            Some(_) if op.result().is_none() => stem.into(),
             Some(_) => format!("{stem}_dpp"),
         };
         if let Some(of) = op.result() {
@@ -81,6 +83,7 @@ impl Line {
             Operand::Literal(bits) if op.layout == SourceLayout::Literal(i) => {
                 format!("{bits:#x}")
             }
+            Operand::Literal(_) if op.is_packed() => self.operand(operand, Type::B32, 1),
             _ => self.register_half(vector, i, operand, of),
         };
         let listed = vector.opcode.encoding == Encoding::Vop3p
@@ -126,7 +129,9 @@ impl Line {
         } else if op.sources().contains(&Type::Modifiers) && self.generation == Gfx12 {
             let byte = if sources == 1 { op_sel.reverse_bits() >> 6 } else { op_sel >> 2 };
             self.modifier(byte != 0, format!("byte_sel:{byte}"));
-        } else if stem != vector.opcode.mnemonic && op.result().is_none() {
+        } else if stem == "v_cndmask_b16" && self.names_halves(vector) {
+            // The registers' names say it all.
+        } else if op.result().is_none() && (op.writes_exec || vector.extension.is_some()) {
             self.bit_list("op_sel", op_sel, 0, 0..sources);
         } else {
             let types =

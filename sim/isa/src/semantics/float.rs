@@ -110,8 +110,8 @@ fn particular(name: &str) -> Option<LaneOp> {
         "frexp_exp_i32_f64" => lanes(|a: f64| libm::frexp(a).1),
         "trig_preop_f64" => lanes(two_over_pi_segment),
 
-        "div_scale_f32" => lanes(division_scale::<f32, 64>).keeping_denormals(),
-        "div_scale_f64" => lanes(division_scale::<f64, 128>).keeping_denormals(),
+        "div_scale_f32" => lanes(division_scale::<f32, 64>),
+        "div_scale_f64" => lanes(division_scale::<f64, 128>),
         "div_fmas_f32" => lanes(division_fma::<f32, 64>).keeping_denormals(),
         "div_fmas_f64" => lanes(division_fma::<f64, 128>).keeping_denormals(),
 
@@ -191,18 +191,20 @@ fn sine_of_turns(turns: f64) -> f64 {
 /// mask says that only one of them was scaled, which [`division_fma`] must undo.
 fn division_scale<T: Float, const STEP: i32>(value: T, divisor: T, dividend: T) -> (T, bool) {
     let (v, d, n) = (value.wide(), divisor.wide(), dividend.wide());
-    let least_normal = power_of_two(1 - T::FORMAT.bias);
     let (huge_gap, tiny_exponent) = if T::FORMAT == Format::F32 { (96, 23) } else { (768, 53) };
-    let only = |scaled: f64, by: i32| (if v == scaled { by } else { 0 }, true);
-    let (by, lopsided) = match (d.recip().abs() < least_normal, (n / d).abs() < least_normal) {
-        _ if n == 0.0 || d == 0.0 => return (T::narrow(f64::NAN), false),
-        _ if dividend.exponent() - divisor.exponent() >= huge_gap => only(d, STEP),
-        _ if divisor.exponent() == 0 => (STEP, false),
+    let gap = dividend.exponent() - divisor.exponent();
+    let lopsided = gap.abs() >= huge_gap;
+    let only = |scaled: f64, by: i32| if v == scaled { by } else { 0 };
+    let reciprocal_is_denormal = divisor.exponent() >= 2 * T::FORMAT.bias - 1;
+    let by = match (reciprocal_is_denormal, lopsided) {
+        _ if n == 0.0 || d == 0.0 => return (T::narrow(f64::NAN), lopsided),
+        _ if gap >= huge_gap => only(d, STEP),
+        _ if divisor.exponent() == 0 => STEP,
         (true, true) => only(d, -STEP),
-        (true, false) => (-STEP, false),
+        (true, false) => -STEP,
         (false, true) => only(n, STEP),
-        _ if dividend.exponent() <= tiny_exponent => (STEP, false),
-        _ => (0, false),
+        _ if dividend.exponent() <= tiny_exponent => STEP,
+        _ => 0,
     };
     (T::narrow(v * power_of_two(by)), lopsided)
 }

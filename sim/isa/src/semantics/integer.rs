@@ -83,7 +83,10 @@ fn bitwise(name: &str) -> Option<LaneOp> {
 }
 
 fn sum(name: &str) -> Option<LaneOp> {
-    let subrev_with_borrow = |a: u32, b: u32, borrow: bool| b.borrowing_sub(a, borrow);
+    let add_with_carry = |a: u32, b: u32, carry: bool| {
+        (a.wrapping_add(b).wrapping_add(carry.into()), (a > !b) | (a == !b) & carry)
+    };
+    let saturated = |(sum, carry), limit: u32| (if carry { limit } else { sum }, carry);
     Some(match name {
         "add_nc_u16" | "add_u16" => lanes(u16::wrapping_add).or_saturating(u16::saturating_add),
         "sub_nc_u16" | "sub_u16" => lanes(u16::wrapping_sub).or_saturating(u16::saturating_sub),
@@ -104,11 +107,14 @@ fn sum(name: &str) -> Option<LaneOp> {
             .or_saturating(|a: u32, b: u32| (a.saturating_sub(b), a < b)),
         "subrev_co_u32" => lanes(|a: u32, b: u32| (b.wrapping_sub(a), b < a))
             .or_saturating(|a: u32, b: u32| (b.saturating_sub(a), b < a)),
-        "add_co_ci_u32" | "addc_co_u32" => lanes(|a: u32, b: u32, carry: bool| {
-            (a.wrapping_add(b).wrapping_add(carry.into()), (a > !b) | (a == !b) & carry)
-        }),
-        "sub_co_ci_u32" | "subb_co_u32" => lanes(u32::borrowing_sub),
-        "subrev_co_ci_u32" | "subbrev_co_u32" => lanes(subrev_with_borrow),
+        "add_co_ci_u32" | "addc_co_u32" => lanes(add_with_carry)
+            .or_saturating(move |a, b, carry| saturated(add_with_carry(a, b, carry), u32::MAX)),
+        "sub_co_ci_u32" | "subb_co_u32" => lanes(u32::borrowing_sub)
+            .or_saturating(move |a: u32, b, borrow| saturated(a.borrowing_sub(b, borrow), 0)),
+        "subrev_co_ci_u32" | "subbrev_co_u32" => {
+            lanes(|a, b: u32, borrow| b.borrowing_sub(a, borrow))
+                .or_saturating(move |a, b: u32, borrow| saturated(b.borrowing_sub(a, borrow), 0))
+        }
 
         "add3_u32" => lanes(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
         "xad_u32" => lanes(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),

@@ -5,7 +5,7 @@
 
 use crate::float::{F16, Float, Format};
 use crate::instruction::Modifiers;
-use crate::lanes::{LANES, Row, vectorised};
+use crate::lanes::{LANES, Row, vectorised_into};
 use crate::operand::Type;
 
 /// The low and high dwords of each source, modifiers applied.
@@ -52,9 +52,10 @@ fn kernel<Args, F: LaneFn<Args, Output: Outcome>>(f: F) -> Kernel {
         outputs.mask = mask;
     }
     Box::new(move |inputs, outputs| {
-        vectorised(
+        vectorised_into(
+            outputs,
             #[inline(always)]
-            || run(&f, inputs, outputs),
+            |outputs| run(&f, inputs, outputs),
         )
     })
 }

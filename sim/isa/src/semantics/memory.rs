@@ -4,7 +4,7 @@ use super::float::Extreme;
 use super::kernel::Bf16;
 use crate::float::{F16, Float};
 use crate::instruction::CachePolicy;
-use crate::{AtomicWidth, CacheOp, Scope};
+use crate::{Arch, AtomicWidth, CacheOp, Scope};
 
 #[derive(Clone, Copy)]
 pub enum Transfer {
@@ -140,7 +140,7 @@ pub enum CacheAction {
     },
 }
 
-pub fn cache_action(mnemonic: &str) -> Option<CacheAction> {
+pub fn cache_action(arch: Arch, mnemonic: &str) -> Option<CacheAction> {
     use CacheAction::{Fixed, Scoped};
     Some(match mnemonic.trim_end_matches("_vol") {
         "buffer_gl0_inv" => Fixed(CacheOp::InvalidateVector(Scope::Workgroup)),
@@ -148,6 +148,7 @@ pub fn cache_action(mnemonic: &str) -> Option<CacheAction> {
             Fixed(CacheOp::InvalidateVector(Scope::Device))
         }
         "buffer_invl2" => Fixed(CacheOp::InvalidateVector(Scope::System)),
+        "buffer_wbl2" if arch == Arch::Gfx90a => Fixed(CacheOp::WriteBack(Scope::System)),
         "s_dcache_inv" => Fixed(CacheOp::InvalidateScalar),
         "s_dcache_wb" => Fixed(CacheOp::WriteBackScalar),
         "buffer_inv" | "global_inv" => Scoped { write_back: false, invalidate: true },

@@ -36,13 +36,15 @@ impl Operation {
     /// `None` if the simulator lacks the instruction.
     pub fn named(arch: Arch, encoding: Encoding, mnemonic: &str) -> Option<Self> {
         use Encoding::*;
-        if let Some(action) = memory::cache_action(mnemonic) {
+        if let Some(action) = memory::cache_action(arch, mnemonic) {
             return Some(Self::Cache(action));
         }
         let (_, name) = mnemonic.split_once('_')?;
         match encoding {
             Sop1 | Sop2 | Sopc | Sopk | Sopp => (scalar::named(name).map(Self::Scalar))
                 .or_else(|| vector::scalar_float(arch, name).map(Self::Vector)),
+            // LLVM decodes this, but no guide has it.
+            Vop3 if name.starts_with("pk_fmac") => None,
             Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd => vector::named(arch, name).map(Self::Vector),
             Smem => memory::smem(name).map(Self::Smem),
             Ds => memory::lds(name).map(Self::Lds),

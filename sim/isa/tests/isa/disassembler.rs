@@ -1,11 +1,13 @@
-//! Runs LLVM's disassembler.
+//! Runs LLVM's assembler and disassembler.
 
 use std::fmt::Write;
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use sim_isa::{Arch, WaveSize};
-use toolchain::Llvm;
+use tempfile::NamedTempFile;
+use toolchain::{Llvm, Run};
 
 /// A line of a listing.
 pub struct Line {
@@ -15,21 +17,28 @@ pub struct Line {
     pub text: Option<String>,
 }
 
-fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+fn tool(name: &str, arch: Arch, wave_size: WaveSize) -> Command {
+    let mut command = Llvm::V22.tool(name).unwrap();
+    command.arg(format!("--mcpu={}", arch.name()));
+    command.arg(format!("--mattr=+wavefrontsize{}", wave_size.lanes()));
+    command
+}
+
+/// An object file of `source`.
+pub fn assemble(arch: Arch, wave_size: WaveSize, source: &str) -> NamedTempFile {
+    let [input, object] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+    fs::write(&input, source).unwrap();
+    let mut llvm_mc = tool("llvm-mc", arch, wave_size);
+    llvm_mc.args(["--triple=amdgcn-amd-amdhsa", "--filetype=obj", "-o"]);
+    llvm_mc.args([object.path(), input.path()]).read().unwrap();
+    object
 }
 
 /// What `llvm-objdump` finds in a code object.
 pub fn list(object: &Path, arch: Arch, wave_size: WaveSize) -> Vec<Line> {
-    let listing = run(Llvm::V22
-        .tool("llvm-objdump")
-        .unwrap()
-        .args(["--disassemble", "--disassemble-zeroes"])
-        .arg(format!("--mcpu={}", arch.name()))
-        .arg(format!("--mattr=+wavefrontsize{}", wave_size.lanes()))
-        .arg(object));
+    let mut objdump = tool("llvm-objdump", arch, wave_size);
+    let listing =
+        objdump.args(["--disassemble", "--disassemble-zeroes"]).arg(object).read().unwrap();
     let parse = |line: &str| {
         let (text, comment) = line.strip_prefix('\t')?.rsplit_once("// ")?;
         let (address, words) = comment.split_once(": ")?;
@@ -54,20 +63,34 @@ pub fn disassemble(
     for (i, word) in words.iter().enumerate() {
         writeln!(source, "probe{i}: .octa {word:#x}").unwrap();
     }
-    let folder = tempfile::tempdir().unwrap();
-    let (input, object) = (folder.path().join("probes.s"), folder.path().join("probes.o"));
-    std::fs::write(&input, source).unwrap();
-    run(Llvm::V22
-        .tool("llvm-mc")
-        .unwrap()
-        .args(["--triple=amdgcn-amd-amdhsa", "--filetype=obj", "-o"])
-        .args([&object, &input])
-        .arg(format!("--mcpu={}", arch.name())));
+    let object = assemble(arch, wave_size, &source);
     let mut found = vec![None; words.len()];
-    for line in list(&object, arch, wave_size).into_iter().filter(|line| line.address % 16 == 0) {
+    for line in
+        list(object.path(), arch, wave_size).into_iter().filter(|line| line.address % 16 == 0)
+    {
         found[line.address as usize / 16] = line.text.map(|text| (line.bytes, text));
     }
     found
+}
+
+/// The bytes and text of those lines of assembly that LLVM accepts.
+pub fn encodings(
+    arch: Arch,
+    wave_size: WaveSize,
+    lines: impl Iterator<Item = String>,
+) -> Vec<(Vec<u8>, String)> {
+    let source = NamedTempFile::new().unwrap();
+    fs::write(&source, Vec::from_iter(lines).join("\n")).unwrap();
+    let mut llvm_mc = tool("llvm-mc", arch, wave_size);
+    llvm_mc.args(["--triple=amdgcn-amd-amdhsa", "--show-encoding"]).arg(source.path());
+    let listing = String::from_utf8(llvm_mc.output().unwrap().stdout).unwrap();
+    let parse = |line: &str| {
+        let (text, list) = line.strip_suffix(']')?.split_once("; encoding: [")?;
+        let bytes =
+            list.split(',').map(|byte| u8::from_str_radix(byte.strip_prefix("0x")?, 16).ok());
+        Some((bytes.collect::<Option<_>>()?, text.trim().to_owned()))
+    };
+    listing.lines().filter_map(parse).collect()
 }
 
 /// The wave size that the compiler chooses.

@@ -19,7 +19,7 @@ struct Encoding {
 
 /// An instruction that LLVM accepts.
 pub struct Sample {
-    encoding: &'static str,
+    pub encoding: &'static str,
     opcode: u32,
     pub bytes: Vec<u8>,
     pub text: String,
