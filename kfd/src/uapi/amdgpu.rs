@@ -2,6 +2,7 @@
 
 declare! {
     const AMDGPU_INFO_ACCEL_WORKING: u32 = 0x00;
+    const AMDGPU_INFO_HW_IP_INFO: u32 = 0x02;
     const AMDGPU_INFO_HW_IP_COUNT: u32 = 0x03;
     const AMDGPU_INFO_TIMESTAMP: u32 = 0x05;
     const AMDGPU_INFO_FW_VERSION: u32 = 0x0e;
@@ -131,6 +132,16 @@ declare! {
         csa_size: u32,
         csa_alignment: u32,
         pad1 as "": u32,
+    }
+
+    struct AmdgpuInfoHwIp = "struct drm_amdgpu_info_hw_ip" {
+        hw_ip_version_major: u32,
+        hw_ip_version_minor: u32,
+        capabilities_flags: u64,
+        ib_start_alignment: u32,
+        ib_size_alignment: u32,
+        available_rings: u32,
+        ip_discovery_version: u32,
     }
 
     struct AmdgpuInfoVramGtt = "struct drm_amdgpu_info_vram_gtt" {

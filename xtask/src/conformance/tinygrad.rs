@@ -11,6 +11,9 @@ const VERSION: &str = "0.14.0";
 const SCRIPT: &str = "xtask/src/conformance/tinygrad_cases.py";
 
 const WAIVERS: &[Waiver] = &[
+    Waiver { rule: "C5", reason: "it aligns kernargs to 8 bytes" },
+    Waiver { rule: "Q11", reason: "it fills in only the fields of amd_queue_t that it needs" },
+    Waiver { rule: "Q12", reason: "it leaves a new AQL ring zeroed" },
     Waiver { rule: "K1", reason: "it keeps the default memory policy" },
     Waiver { rule: "K6", reason: "it does not retry an interrupted ioctl" },
     Waiver { rule: "K8", reason: "its RUNTIME_ENABLE disables, so it hears of no queue error" },

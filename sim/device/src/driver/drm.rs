@@ -65,6 +65,9 @@ impl Call<'_> {
         };
         match args.query {
             AMDGPU_INFO_ACCEL_WORKING => reply(1u32.as_bytes()),
+            AMDGPU_INFO_HW_IP_INFO if args.arguments[0] == AMDGPU_HW_IP_GFX => {
+                reply(graphics_info(chip).as_bytes())
+            }
             AMDGPU_INFO_HW_IP_COUNT => match args.arguments[0] {
                 AMDGPU_HW_IP_GFX | AMDGPU_HW_IP_COMPUTE => reply(chip.xccs.as_bytes()),
                 AMDGPU_HW_IP_DMA => reply((chip.sdma_engines + chip.xgmi_sdma_engines).as_bytes()),
@@ -84,6 +87,19 @@ impl Call<'_> {
             }
             query => unsupported(format!("query {query:#x} with {:#x}", args.arguments[0])),
         }
+    }
+}
+
+fn graphics_info(chip: &Chip) -> AmdgpuInfoHwIp {
+    let [major, minor, revision] = chip.gc;
+    AmdgpuInfoHwIp {
+        hw_ip_version_major: major,
+        hw_ip_version_minor: minor,
+        capabilities_flags: 0,
+        ib_start_alignment: 32,
+        ib_size_alignment: 32,
+        available_rings: (!chip.is_cdna()).into(),
+        ip_discovery_version: major << 16 | minor << 8 | revision,
     }
 }
 

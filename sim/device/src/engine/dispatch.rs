@@ -120,8 +120,13 @@ impl Kernel {
         port.check_code(entry, packet.kernel_object.get())?;
         let mut sgprs = self.user_sgprs(port, origin, scratch);
         // Older firmware ignores preloading, and the kernel's first 256 bytes then do it (C7).
+        // LLVM 19 puts a trap there instead, so its kernels are for the newer firmware alone.
+        const S_TRAP_2: u32 = 0xbf92_0002;
         let preload = descriptor.kernarg_preload;
-        if port.chip.is_cdna() && preload.length() > 0 && !port.harsh.one_in(2) {
+        if port.chip.is_cdna()
+            && preload.length() > 0
+            && (!port.harsh.one_in(2) || port.bus.get(entry).ok() == Some(S_TRAP_2))
+        {
             for word in preload.offset()..preload.offset() + preload.length() {
                 let address = packet.kernarg_address.get().wrapping_add(4 * u64::from(word));
                 sgprs.push(port.bus.get(address).map_err(blame(Rule::C7, "the kernargs"))?);

@@ -17,6 +17,8 @@ use zerocopy::IntoBytes;
 const PACKETS_PER_STEP: usize = 64;
 /// An indirect buffer may call one more.
 const MOST_NESTED: usize = 2;
+/// What an unset register holds: as an address, one that faults.
+const LEFT_OVER: u32 = 0xffba_dbad;
 
 pub(crate) struct Pm4Queue {
     pub(super) stream: RingStream,
@@ -237,6 +239,10 @@ impl Interpreter {
             }
         });
         let user_sgprs = std::array::from_fn(|index| match index as u32 {
+            // For gfx11.0, compilers pad the count with registers that the kernel never reads.
+            index if chip.arch == Arch::Gfx1100 => {
+                *self.registers.get(&(reg::COMPUTE_USER_DATA_0 + index)).unwrap_or(&LEFT_OVER)
+            }
             index if index < rsrc2.user_sgpr_count().min(16) => {
                 self.register(port, reg::COMPUTE_USER_DATA_0 + index)
             }
