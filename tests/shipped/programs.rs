@@ -151,3 +151,12 @@ fn programs_link_against_our_shared_and_static_libraries() {
         Program { name: "saxpy", command: Command::new(&path) }.passes_under_sim(&[]);
     }
 }
+
+#[test]
+#[ignore = "needs clang, AMD's runtimes and valgrind"]
+fn a_program_runs_under_valgrind() {
+    let program = Program::for_full_generations("saxpy", Opt::O2);
+    let mut valgrind = toolchain::valgrind().unwrap();
+    valgrind.arg("--tool=none");
+    program.passes(dist::simulated(&[], &toolchain::wrapped(valgrind, &program.command)));
+}
