@@ -17,6 +17,8 @@ pub struct Abi {
     pub no_code_for_device: hipError_t,
     /// The error from `hipLaunchKernel` for an empty grid or too large a block.
     pub bad_launch_shape: hipError_t,
+    /// Whether the launches of a multi-device list may differ in grid, block and shared memory.
+    pub unequal_launch_lists: bool,
     /// The tracers' numbers for functions, after those that all versions share.
     pub later_api_ids: &'static [&'static CStr],
 }
@@ -27,6 +29,7 @@ pub static HIP_6: Abi = Abi {
     failures_outlast_successes: false,
     no_code_for_device: hipErrorNoBinaryForGpu,
     bad_launch_shape: hipErrorInvalidValue,
+    unequal_launch_lists: true,
     later_api_ids: api_ids::REST_OF_6,
 };
 
@@ -36,6 +39,7 @@ pub static HIP_7: Abi = Abi {
     failures_outlast_successes: true,
     no_code_for_device: hipErrorInvalidImage,
     bad_launch_shape: hipErrorInvalidConfiguration,
+    unequal_launch_lists: false,
     later_api_ids: api_ids::REST_OF_7,
 };
 

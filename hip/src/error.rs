@@ -66,6 +66,8 @@ impl From<rt_core::Error> for Error {
                 | LaunchError::ArgumentBytes { expected: 0, .. } => hipErrorLaunchOutOfResources,
                 LaunchError::WrongDevice { .. } => hipErrorInvalidDevice,
                 LaunchError::NoAtomics => hipErrorNotSupported,
+                LaunchError::NotCooperative => hipErrorLaunchFailure,
+                LaunchError::NotResident { .. } => hipErrorCooperativeLaunchTooLarge,
                 _ => hipErrorInvalidValue,
             },
             Failed(failure) => match failure.cause {
@@ -88,6 +90,10 @@ const MAX_CAUSES: usize = 50;
 
 impl Error {
     pub(crate) const UNKNOWN: Self = Self { code: hipErrorUnknown, cause: None };
+
+    pub(crate) fn with_code(self, code: hipError_t) -> Self {
+        Self { code, ..self }
+    }
 
     /// Prints the cause, and returns the code.
     #[cold]

@@ -21,9 +21,15 @@ pub enum Kind {
     Event,
     Module,
     Function,
+    /// Has no table: the index is a device's.
+    Context,
 }
 
 impl Kind {
+    pub fn first_handle(self) -> usize {
+        (self as usize) << KIND_SHIFT
+    }
+
     pub fn matches(self, handle: usize) -> bool {
         handle >> KIND_SHIFT == self as usize
     }
@@ -88,8 +94,7 @@ impl<T> Table<T> {
             }
         };
         vacancies.serial = vacancies.serial.wrapping_add(1);
-        let handle =
-            (self.kind as usize) << KIND_SHIFT | (vacancies.serial as usize) << INDEX_BITS | index;
+        let handle = self.kind.first_handle() | (vacancies.serial as usize) << INDEX_BITS | index;
         self.slots[index].store(Some(Arc::new(Entry { handle, value })));
         Ok(handle)
     }
@@ -111,6 +116,12 @@ impl<T> Table<T> {
         drop(self.get(handle)?);
         vacancies.indices.push(handle & INDEX_MASK);
         Ok(self.slots[handle & INDEX_MASK].swap(None).expect("the slot was full under the lock"))
+    }
+
+    /// Removes every object that matches.
+    pub fn remove_all(&self, matches: impl Fn(&T) -> bool) {
+        let entries = self.slots.iter().filter_map(|(_, slot)| slot.load_full());
+        entries.filter(|entry| matches(entry)).for_each(|entry| _ = self.remove(entry.handle));
     }
 
     /// Says what is wrong with a handle that is not in the table.

@@ -1,13 +1,13 @@
 //! The process's runtime, which starts with the first call that needs it (B1).
 
-use crate::{Result, thread, types::*};
+use crate::{Result, registry, thread, types::*};
 use core::{
     ffi::c_int,
     mem::MaybeUninit,
     ptr,
-    sync::atomic::{AtomicBool, AtomicPtr, Ordering::*},
+    sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering::*},
 };
-use rt_core::{Chore, Device, Linux, Options, Runtime, Stream};
+use rt_core::{Chore, Device, Linux, Options, Output, Runtime, Stream};
 use std::sync::OnceLock;
 
 /// It is never dropped, so exit handlers and other threads can use it to the very end.
@@ -15,6 +15,22 @@ pub struct Process {
     pub runtime: Runtime,
     /// The null stream of each device.
     null_streams: Vec<Stream>,
+    preferences: Vec<Preferences>,
+}
+
+/// What a program has said about a device that changes nothing here, and that it can read back.
+pub struct Preferences {
+    /// Every wait spins briefly and then sleeps.
+    pub flags: AtomicU32,
+    /// The heap of kernels' `malloc` grows as needed, so it always has at least this much.
+    pub heap_bytes: AtomicUsize,
+}
+
+impl Default for Preferences {
+    fn default() -> Self {
+        // The heap is that of AMD's runtime (clr: `HIP_INITIAL_DM_SIZE`).
+        Self { flags: AtomicU32::new(hipDeviceScheduleSpin), heap_bytes: AtomicUsize::new(8 << 20) }
+    }
 }
 
 /// Null before the start, and in a forked child.
@@ -56,9 +72,13 @@ fn start() -> Result<&'static Process> {
         // SAFETY: the handler only stores to atomics, and the library is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
         let variables = &|name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-        let runtime =
-            Runtime::with_options(Linux, Options { variables, spawn: Some(Box::new(spawn)) })?;
+        let runtime = Runtime::with_options(
+            Linux,
+            Options { variables, spawn: Some(Box::new(spawn)), print: Some(Box::new(print)) },
+        )?;
+        registry::prepare_all(&runtime);
         Ok(Process {
+            preferences: runtime.devices().map(|_| Preferences::default()).collect(),
             null_streams: runtime.devices().map(|device| device.null_stream()).collect(),
             runtime,
         })
@@ -66,6 +86,20 @@ fn start() -> Result<&'static Process> {
     let process = started.as_ref().map_err(rt_core::Error::clone)?;
     RUNNING.store(ptr::from_ref(process).cast_mut(), Release);
     Ok(process)
+}
+
+/// Goes through C's own streams, so that it stays in order with what the program prints.
+fn print(output: Output, text: &[u8]) {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        static stderr: *mut libc::FILE;
+    }
+    // SAFETY: libc keeps both streams valid, and locks them itself.
+    unsafe {
+        let stream = if output == Output::Stderr { stderr } else { stdout };
+        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream);
+        libc::fflush(stream);
+    }
 }
 
 fn spawn(runtime: Runtime, chore: Chore) -> bool {
@@ -97,6 +131,10 @@ impl Process {
                 self.device_count()
             ))
         })
+    }
+
+    pub fn preferences(&self, device: &Device) -> &Preferences {
+        &self.preferences[device.index()]
     }
 
     /// The null stream of the calling thread's device.

@@ -5,6 +5,7 @@ use crate::{
     Result,
     api::module::{FUNCTIONS, Function},
     handles::{Ref, lock},
+    managed::Storage,
     process, spirv,
     types::*,
 };
@@ -13,7 +14,7 @@ use core::{
     ptr::NonNull,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
-use rt_core::{Device, Module, Variable, code};
+use rt_core::{Device, Module, Runtime, Variable, code};
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
@@ -37,6 +38,8 @@ struct Loaded {
     modules: BTreeMap<usize, Module>,
     /// Handles, by stub and device.
     functions: BTreeMap<(usize, usize), usize>,
+    /// By name.
+    managed: BTreeMap<String, Storage>,
 }
 
 /// What a host address stands for.
@@ -89,6 +92,33 @@ pub fn add_symbol(binary: usize, role: Role, address: usize, name: &'static CStr
     }
 }
 
+/// `name` lasts until [`remove_binary`].
+pub fn add_managed(binary: usize, name: &'static CStr, mut storage: Storage) {
+    add_symbol(binary, Role::Variable, storage.address().get() as usize, name);
+    if let Some(process) = process::running() {
+        // If this fails, it is tried again when the binary is loaded.
+        _ = storage.share(process.null_stream().device());
+    }
+    let binary = lock(&REGISTRY).binaries.get(&binary).map(|(binary, _)| binary.clone());
+    if let Some(binary) = binary {
+        lock(&binary.loaded).managed.insert(name.to_string_lossy().into(), storage);
+    }
+}
+
+fn binaries() -> Vec<Arc<Binary>> {
+    lock(&REGISTRY).binaries.values().map(|(binary, _)| binary.clone()).collect()
+}
+
+/// Called as the runtime starts.
+pub fn prepare_all(runtime: &Runtime) {
+    binaries().iter().for_each(|binary| binary.prepare(runtime));
+}
+
+/// Unloads every binary from a device. Each is loaded again on its next use.
+pub fn unload_all(device: &Device) {
+    binaries().iter().for_each(|binary| binary.unload(|index| index == device.index()));
+}
+
 pub fn remove_binary(id: usize) {
     // The child's exit must not touch the parent's queues, nor wait for a lock that it was copied with.
     if process::is_forked() {
@@ -115,13 +145,29 @@ fn lookup(role: Role, address: usize) -> Option<(Arc<Binary>, &'static CStr)> {
 impl Binary {
     fn module<'a>(&self, loaded: &'a mut Loaded, device: &Device) -> rt_core::Result<&'a Module> {
         use std::collections::btree_map::Entry::*;
-        Ok(match loaded.modules.entry(device.index()) {
-            Occupied(entry) => entry.into_mut(),
-            Vacant(entry) => {
-                // SAFETY: the image is the program's own, and is still registered.
-                entry.insert(unsafe { spirv::load(device, code::image_at(self.image)?) }?)
-            }
-        })
+        let entry = match loaded.modules.entry(device.index()) {
+            Occupied(entry) => return Ok(entry.into_mut()),
+            Vacant(entry) => entry,
+        };
+        loaded.managed.values_mut().try_for_each(|storage| storage.share(device))?;
+        let storage = &|name: &str| loaded.managed.get(name).map(Storage::address);
+        // SAFETY: the image is the program's own, and is still registered. The storage outlives it.
+        Ok(entry.insert(unsafe { spirv::load(device, code::image_at(self.image)?, storage) }?))
+    }
+
+    /// Does what cannot wait for a kernel's first use. Whatever fails here fails again then.
+    fn prepare(&self, runtime: &Runtime) {
+        let is_eager =
+            std::env::var("HIP_ENABLE_DEFERRED_LOADING").is_ok_and(|value| value.trim() == "0");
+        let mut loaded = lock(&self.loaded);
+        // Any copy or kernel may be given a managed variable's address.
+        _ = runtime.device(0).and_then(|first| {
+            loaded.managed.values_mut().try_for_each(|storage| storage.share(&first))
+        });
+        runtime
+            .devices()
+            .filter(|_| is_eager)
+            .for_each(|device| _ = self.module(&mut loaded, &device));
     }
 
     /// Unloads it from the devices with matching indices. That waits for their work.
@@ -170,7 +216,7 @@ pub fn function_handle(stub: usize, device: &Device) -> Result<usize> {
     let kernel = binary.module(&mut loaded, device).and_then(|module| module.kernel(&name));
     let kernel =
         kernel.map_err(|error| name_symbol(error, &name, hipErrorInvalidDeviceFunction))?;
-    let handle = FUNCTIONS.insert(Function { kernel, stub })?;
+    let handle = FUNCTIONS.insert(Function { kernel, stub, module: 0 })?;
     loaded.functions.insert((stub, device.index()), handle);
     Ok(handle)
 }

@@ -7,7 +7,11 @@ use rt_core::{Device, Module};
 /// # Safety
 ///
 /// As for [`Device::load`].
-pub unsafe fn load(device: &Device, image: &[u8]) -> rt_core::Result<Module> {
+pub unsafe fn load(
+    device: &Device,
+    image: &[u8],
+    storage: &dyn Fn(&str) -> Option<rt_core::GpuAddress>,
+) -> rt_core::Result<Module> {
     // SAFETY: passed on to the caller.
-    unsafe { device.load(image) }
+    unsafe { device.load_sharing(image, storage) }
 }

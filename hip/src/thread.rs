@@ -21,6 +21,7 @@ struct Thread {
     last_result: Cell<hipError_t>,
     last_failure: Cell<hipError_t>,
     device: Cell<usize>,
+    chose_device: Cell<bool>,
     /// How many of `calls` have been pushed.
     call_depth: Cell<usize>,
     calls: [Cell<MaybeUninit<CallConfiguration>>; MAX_CALLS],
@@ -31,7 +32,8 @@ const _: () = assert!(!core::mem::needs_drop::<Thread>());
 
 thread_local! {
     static THREAD: Thread = const {
-        Thread { last_result: Cell::new(hipSuccess), last_failure: Cell::new(hipSuccess), device: Cell::new(0), call_depth: Cell::new(0), calls: [const { Cell::new(MaybeUninit::uninit()) }; MAX_CALLS] }
+        Thread { last_result: Cell::new(hipSuccess), last_failure: Cell::new(hipSuccess), device: Cell::new(0),
+            chose_device: Cell::new(false), call_depth: Cell::new(0), calls: [const { Cell::new(MaybeUninit::uninit()) }; MAX_CALLS] }
     };
 }
 
@@ -73,7 +75,19 @@ pub fn device() -> usize {
 }
 
 pub fn set_device(index: usize) {
-    THREAD.with(|thread| thread.device.set(index));
+    THREAD.with(|thread| {
+        thread.device.set(index);
+        thread.chose_device.set(true);
+    });
+}
+
+/// Changes the device of a thread that has not chosen one.
+pub fn set_default_device(index: usize) {
+    THREAD.with(|thread| {
+        if !thread.chose_device.get() {
+            thread.device.set(index);
+        }
+    });
 }
 
 #[inline]

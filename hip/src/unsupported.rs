@@ -33,7 +33,6 @@ const HIPRTC_ERROR_INTERNAL_ERROR: c_int = 11;
 unsupported! {
     () = ();
     __hipGetPCH
-    __hipRegisterManagedVar
     __hipRegisterSurface
     __hipRegisterTexture
     hipRegisterTracerCallback
@@ -81,53 +80,25 @@ unsupported! {
     hipBindTexture2D
     hipBindTextureToArray
     hipBindTextureToMipmappedArray
-    hipChooseDevice
-    hipChooseDeviceR0000
-    hipChooseDeviceR0600
-    hipConfigureCall
     hipCreateSurfaceObject
     hipCreateTextureObject
-    hipCtxCreate
-    hipCtxDestroy
     hipCtxDisablePeerAccess
     hipCtxEnablePeerAccess
     hipCtxGetApiVersion
-    hipCtxGetCacheConfig
-    hipCtxGetCurrent
-    hipCtxGetDevice
-    hipCtxGetFlags
-    hipCtxGetSharedMemConfig
-    hipCtxPopCurrent
-    hipCtxPushCurrent
-    hipCtxSetCacheConfig
-    hipCtxSetCurrent
-    hipCtxSetSharedMemConfig
-    hipCtxSynchronize
     hipDestroyExternalMemory
     hipDestroyExternalSemaphore
     hipDestroySurfaceObject
     hipDestroyTextureObject
-    hipDeviceCanAccessPeer
     hipDeviceDisablePeerAccess
     hipDeviceEnablePeerAccess
-    hipDeviceGetCacheConfig
     hipDeviceGetDefaultMemPool
     hipDeviceGetGraphMemAttribute
     hipDeviceGetMemPool
     hipDeviceGetP2PAttribute
-    hipDeviceGetSharedMemConfig
     hipDeviceGetTexture1DLinearMaxWidth
     hipDeviceGraphMemTrim
-    hipDevicePrimaryCtxGetState
-    hipDevicePrimaryCtxRelease
-    hipDevicePrimaryCtxReset
-    hipDevicePrimaryCtxRetain
-    hipDevicePrimaryCtxSetFlags
-    hipDeviceReset
-    hipDeviceSetCacheConfig
     hipDeviceSetGraphMemAttribute
     hipDeviceSetMemPool
-    hipDeviceSetSharedMemConfig
     hipDrvGraphAddMemFreeNode
     hipDrvGraphAddMemcpyNode
     hipDrvGraphAddMemsetNode
@@ -135,26 +106,17 @@ unsupported! {
     hipDrvGraphExecMemsetNodeSetParams
     hipDrvGraphMemcpyNodeGetParams
     hipDrvGraphMemcpyNodeSetParams
-    hipDrvLaunchKernelEx
     hipDrvMemcpy2DUnaligned
     hipDrvMemcpy3D
     hipDrvMemcpy3DAsync
     hipDrvPointerGetAttributes
     hipExtGetLinkTypeAndHopCount
-    hipExtLaunchMultiKernelMultiDevice
-    hipExtMallocWithFlags
-    hipExtStreamCreateWithCUMask
-    hipExtStreamGetCUMask
     hipExternalMemoryGetMappedBuffer
     hipFreeArray
     hipFreeAsync
     hipFreeMipmappedArray
-    hipFuncSetAttribute
-    hipFuncSetCacheConfig
-    hipFuncSetSharedMemConfig
     hipGLGetDevices
     hipGetChannelDesc
-    hipGetDeviceFlags
     hipGetDriverEntryPoint
     hipGetDriverEntryPoint_spt
     hipGetMipmappedArrayLevel
@@ -266,21 +228,6 @@ unsupported! {
     hipIpcGetMemHandle
     hipIpcOpenEventHandle
     hipIpcOpenMemHandle
-    hipKernelGetLibrary
-    hipKernelGetName
-    hipLaunchByPtr
-    hipLaunchCooperativeKernel
-    hipLaunchCooperativeKernelMultiDevice
-    hipLaunchCooperativeKernel_spt
-    hipLaunchHostFunc
-    hipLaunchHostFunc_spt
-    hipLaunchKernelExC
-    hipLibraryEnumerateKernels
-    hipLibraryGetKernel
-    hipLibraryGetKernelCount
-    hipLibraryLoadData
-    hipLibraryLoadFromFile
-    hipLibraryUnload
     hipLinkAddData
     hipLinkAddFile
     hipLinkComplete
@@ -380,28 +327,12 @@ unsupported! {
     hipMipmappedArrayDestroy
     hipMipmappedArrayGetLevel
     hipModuleGetTexRef
-    hipModuleLaunchCooperativeKernel
-    hipModuleLaunchCooperativeKernelMultiDevice
-    hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
-    hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
-    hipModuleOccupancyMaxPotentialBlockSize
-    hipModuleOccupancyMaxPotentialBlockSizeWithFlags
-    hipOccupancyAvailableDynamicSMemPerBlock
-    hipOccupancyMaxActiveBlocksPerMultiprocessor
-    hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
-    hipOccupancyMaxPotentialBlockSize
     hipPointerGetAttribute
     hipPointerSetAttribute
     hipProfilerStart
     hipProfilerStop
-    hipSetDeviceFlags
-    hipSetValidDevices
-    hipSetupArgument
     hipSignalExternalSemaphoresAsync
-    hipStreamAddCallback
-    hipStreamAddCallback_spt
     hipStreamAttachMemAsync
-    hipStreamBatchMemOp
     hipStreamBeginCapture
     hipStreamBeginCaptureToGraph
     hipStreamBeginCapture_spt
@@ -413,15 +344,10 @@ unsupported! {
     hipStreamGetCaptureInfo_spt
     hipStreamGetCaptureInfo_v2
     hipStreamGetCaptureInfo_v2_spt
-    hipStreamGetId
     hipStreamIsCapturing
     hipStreamIsCapturing_spt
     hipStreamSetAttribute
     hipStreamUpdateCaptureDependencies
-    hipStreamWaitValue32
-    hipStreamWaitValue64
-    hipStreamWriteValue32
-    hipStreamWriteValue64
     hipTexObjectCreate
     hipTexObjectDestroy
     hipTexObjectGetResourceDesc

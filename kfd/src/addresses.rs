@@ -84,11 +84,6 @@ impl Reservation {
         self.start
     }
 
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.len
-    }
-
     pub(crate) fn map(&mut self, file: &File, offset: u64) -> Result<()> {
         // A failed mapping may have removed what was there, so it is undone too.
         self.mapped = true;

@@ -16,6 +16,8 @@ pub enum Placement {
     Host,
     /// Host memory that the GPU does not cache: for what firmware reads and writes (M9).
     UncachedHost,
+    /// The process's own pages, from [`Buffer::register`].
+    User,
 }
 
 /// What a buffer is to be.
@@ -49,6 +51,7 @@ impl BufferKind {
             Placement::Vram => vram,
             Placement::VisibleVram => vram | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC,
             Placement::Host => host,
+            Placement::User => KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT,
             Placement::UncachedHost => host | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED,
         };
         let executable = if self.executable { KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE } else { 0 };
@@ -65,12 +68,19 @@ impl BufferKind {
 pub struct Buffer {
     handle: u64,
     kind: BufferKind,
+    start: NonNull<u8>,
+    len: usize,
     /// Dropped after the driver's object, since a CPU mapping keeps the memory alive.
-    addresses: Reservation,
+    reservation: Option<Reservation>,
     mapped_on: Mutex<Vec<u32>>,
     owner: Arc<Gpu>,
     freeable: bool,
 }
+
+// SAFETY: the pointer is only an address.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// Allocates at least `len` bytes and maps them on `gpu`. Their contents are unspecified.
@@ -78,26 +88,53 @@ impl Buffer {
         let driver = gpu.driver();
         let too_long = Error { operation: "reserving addresses", errno: Errno::ENOMEM };
         let len = len.max(1).checked_next_multiple_of(PAGE_SIZE).ok_or(too_long)?;
-        let addresses = Reservation::new(driver, len)?;
+        let reservation = Reservation::new(driver, len)?;
+        // SAFETY: the addresses are reserved.
+        unsafe { Self::create(gpu, kind, reservation.start(), len, Some(reservation)) }
+    }
+
+    /// Maps whole pages of the process's own memory on `gpu`, at the address that they have.
+    ///
+    /// # Safety
+    ///
+    /// The pages stay mapped for as long as the buffer lives (M6).
+    pub unsafe fn register(gpu: &Arc<Gpu>, start: NonNull<u8>, len: usize) -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe { Self::create(gpu, Placement::User.data(), start, len, None) }
+    }
+
+    unsafe fn create(
+        gpu: &Arc<Gpu>,
+        kind: BufferKind,
+        start: NonNull<u8>,
+        len: usize,
+        reservation: Option<Reservation>,
+    ) -> Result<Self> {
+        let (driver, address) = (gpu.driver(), start.as_ptr().expose_provenance() as u64);
         let request = uapi::AllocMemoryOfGpuArgs {
-            va_addr: addresses.start().as_ptr() as u64,
+            va_addr: address,
             size: len as u64,
+            mmap_offset: if reservation.is_none() { address } else { 0 },
             gpu_id: gpu.id(),
             flags: kind.flags(),
-            ..Default::default()
+            handle: 0,
         };
-        // SAFETY: the addresses are reserved, and the driver does not touch them.
+        // SAFETY: the caller vouches for the addresses.
         let allocated = unsafe { driver.file.ioctl(request) }?;
         let mut buffer = Self {
             handle: allocated.handle,
             kind,
-            addresses,
+            start,
+            len,
+            reservation,
             mapped_on: Mutex::new(driver.host(), Vec::new()),
             owner: gpu.clone(),
             freeable: true,
         };
-        if kind.placement != Placement::Vram {
-            buffer.addresses.map(&gpu.render.0, allocated.mmap_offset)?;
+        if let Some(reservation) =
+            buffer.reservation.as_mut().filter(|_| kind.placement != Placement::Vram)
+        {
+            reservation.map(&gpu.render.0, allocated.mmap_offset)?;
         }
         buffer.map_on(gpu)?;
         Ok(buffer)
@@ -123,17 +160,17 @@ impl Buffer {
 
     /// Its first address.
     pub fn address(&self) -> GpuAddress {
-        GpuAddress::new(self.addresses.start().as_ptr() as u64)
+        GpuAddress::new(self.start.as_ptr() as u64)
     }
 
     /// Its first byte for the CPU, which must not follow the pointer into [`Placement::Vram`].
     pub fn as_ptr(&self) -> NonNull<u8> {
-        self.addresses.start()
+        self.start
     }
 
     /// Its size, in bytes.
     pub fn size(&self) -> usize {
-        self.addresses.len()
+        self.len
     }
 
     /// What it was allocated as.
@@ -173,7 +210,7 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         if !self.freeable || self.free().is_err() {
             // A GPU may still map these addresses, so no other buffer can have them.
-            self.addresses.retire();
+            self.reservation.iter_mut().for_each(Reservation::retire);
         }
     }
 }

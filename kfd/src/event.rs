@@ -95,7 +95,7 @@ impl Event {
 pub enum Exception {
     /// A page fault.
     Memory(uapi::MemoryExceptionData),
-    /// A reset.
+    /// A reset. Its GPU's id is zero if the driver does not tell.
     Reset(uapi::HwExceptionData),
 }
 
@@ -164,21 +164,34 @@ impl Events {
             *entry = watch.event.handle.entry();
             entry.set_last_event_age(if self.have_ages() { watch.age } else { 0 });
         }
-        let request = uapi::WaitEventsArgs {
-            events_ptr: entries.as_mut_ptr() as u64,
-            num_events: (FAILURES + watched.clone().count()) as u32,
-            timeout: timeout.as_millis().try_into().unwrap_or(u32::MAX),
-            ..Default::default()
-        };
-        // SAFETY: the array is at least as long as the count says.
-        unsafe { self.memory.driver.file.ioctl(request) }?;
+        let raised =
+            self.wait_for_any(&mut entries[..FAILURES + watched.clone().count()], timeout)?;
 
+        let mut aged = false;
         for (entry, watch) in entries[FAILURES..].iter().zip(watched) {
+            aged |= entry.last_event_age() > watch.age;
             watch.event.age.fetch_max(entry.last_event_age(), Ordering::AcqRel);
         }
         // The driver fills in only what was raised, and no GPU has the id zero.
         let (memory, reset) = (entries[0].memory_exception_data(), entries[1].hw_exception_data());
         let memory = (memory.gpu_id != 0).then_some(Exception::Memory(memory));
-        Ok(memory.into_iter().chain((reset.gpu_id != 0).then_some(Exception::Reset(reset))))
+        // An older driver says nothing about a reset, so one is found by asking for it alone.
+        let unexplained = raised && !aged && memory.is_none();
+        let was_reset = reset.gpu_id != 0
+            || (unexplained && self.wait_for_any(&mut [self.reset.entry()], Duration::ZERO)?);
+        Ok(memory.into_iter().chain(was_reset.then_some(Exception::Reset(reset))))
+    }
+
+    /// Returns false if the time ran out.
+    fn wait_for_any(&self, entries: &mut [uapi::EventData], timeout: Duration) -> Result<bool> {
+        let request = uapi::WaitEventsArgs {
+            events_ptr: entries.as_mut_ptr() as u64,
+            num_events: entries.len() as u32,
+            timeout: timeout.as_millis().try_into().unwrap_or(u32::MAX),
+            ..Default::default()
+        };
+        // SAFETY: the array is as long as the count says.
+        Ok(unsafe { self.memory.driver.file.ioctl(request) }?.wait_result
+            == uapi::KFD_IOC_WAIT_RESULT_COMPLETE)
     }
 }

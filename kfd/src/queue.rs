@@ -50,6 +50,7 @@ pub struct QueueMemory {
 /// A queue that the GPU's scheduler runs. It is destroyed before its memory is freed (Q8).
 pub struct Queue {
     id: u32,
+    priority: u32,
     doorbell: NonNull<u64>,
     memory: QueueMemory,
     gpu: Arc<Gpu>,
@@ -100,8 +101,13 @@ impl Queue {
         }
         // SAFETY: the queue owns the buffers, and the caller vouches for their contents.
         let created = unsafe { gpu.driver().file.ioctl(request) }?;
-        let mut queue =
-            Self { id: created.queue_id, doorbell: NonNull::dangling(), memory, gpu: gpu.clone() };
+        let mut queue = Self {
+            id: created.queue_id,
+            priority,
+            doorbell: NonNull::dangling(),
+            memory,
+            gpu: gpu.clone(),
+        };
 
         let within_page = created.doorbell_offset % DOORBELL_PAGE_BYTES;
         let page = gpu.doorbells.get_or_make(|| {
@@ -118,6 +124,41 @@ impl Queue {
     #[inline]
     pub fn memory(&self) -> &QueueMemory {
         &self.memory
+    }
+
+    /// Lets its waves run only on the compute units whose bits are set.
+    pub fn set_cu_mask(&self, mask: &[u32]) -> Result<()> {
+        let request = uapi::SetCuMaskArgs {
+            queue_id: self.id,
+            num_cu_mask: mask.len() as u32 * u32::BITS,
+            cu_mask_ptr: mask.as_ptr() as u64,
+        };
+        // SAFETY: the array has as many bits as the count says.
+        unsafe { self.gpu.driver().file.ioctl(request) }?;
+        Ok(())
+    }
+
+    /// Gives it the GPU's global wave sync unit, which only one of a process's queues can have (Q23).
+    pub fn take_gws(&self) -> Result<()> {
+        let request =
+            uapi::AllocQueueGwsArgs { queue_id: self.id, num_gws: 1, ..Default::default() };
+        // SAFETY: the argument holds no address.
+        unsafe { self.gpu.driver().file.ioctl(request) }?;
+        Ok(())
+    }
+
+    /// Takes it off the GPU, or puts it back. Firmware then reads its descriptor anew (S6).
+    pub fn set_running(&self, running: bool) -> Result<()> {
+        let request = uapi::UpdateQueueArgs {
+            ring_base_address: self.memory.ring.address().get(),
+            ring_size: self.memory.ring.size() as u32,
+            queue_id: self.id,
+            queue_percentage: if running { uapi::KFD_MAX_QUEUE_PERCENTAGE } else { 0 },
+            queue_priority: self.priority,
+        };
+        // SAFETY: the ring is the one that the queue has already.
+        unsafe { self.gpu.driver().file.ioctl(request) }?;
+        Ok(())
     }
 
     /// Tells the GPU to look at the write pointer. What `value` means depends on the kind (Q10).

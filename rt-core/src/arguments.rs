@@ -1,7 +1,8 @@
-//! Kernel arguments as Rust values.
+//! Kernel arguments: as Rust values, and in the forms that C has.
 
-use crate::{Buffer, PinnedBuffer, Plain};
+use crate::{Buffer, LaunchError, PinnedBuffer, Plain, Result, module::Plan};
 use amdgpu_pm4::GpuAddress;
+use core::{ffi::c_void, ptr::NonNull};
 use zerocopy::IntoBytes;
 
 /// A value that a kernel can be passed: a number, an address, an array, a buffer, or any
@@ -72,3 +73,69 @@ macro_rules! tuples {
 }
 
 tuples!(A B C D E F G H I J K L M N O P);
+
+/// A kernel's arguments, with no types.
+#[derive(Clone, Copy, Debug)]
+pub enum RawArguments<'a> {
+    /// The bytes of each.
+    Values(&'a [&'a [u8]]),
+    /// HIP's `kernelParams`. Unless it is null, the array has a pointer for each argument, which is
+    /// null or points at a value of that argument's size.
+    Pointers(*const *const c_void),
+    /// HIP's `extra`: all of them, laid out already.
+    Packed(&'a [u8]),
+}
+
+impl RawArguments<'_> {
+    /// # Safety
+    ///
+    /// The arguments are as their form describes, and `to` has room for the kernel's.
+    #[inline]
+    pub(crate) unsafe fn write(self, plan: &Plan, to: NonNull<u8>) -> Result<()> {
+        let count =
+            |given| plan.refuse(LaunchError::ArgumentCount { expected: plan.fields.len(), given });
+        // SAFETY: every field lies within the kernel's arguments, and each value is as long as its field.
+        unsafe {
+            match self {
+                Self::Pointers(pointers) if pointers.is_null() && !plan.fields.is_empty() => {
+                    return Err(count(0));
+                }
+                Self::Pointers(pointers) => {
+                    for (index, field) in plan.fields.iter().enumerate() {
+                        let from = NonNull::new(pointers.add(index).read().cast_mut());
+                        field.write(
+                            to,
+                            from.ok_or_else(|| plan.refuse(LaunchError::NullArgument(index)))?
+                                .cast(),
+                        );
+                    }
+                }
+                Self::Values(values) if values.len() != plan.fields.len() => {
+                    return Err(count(values.len()));
+                }
+                Self::Values(values) => {
+                    for (index, (field, &value)) in plan.fields.iter().zip(values).enumerate() {
+                        let (expected, given) = (field.size as usize, value.len());
+                        if given != expected {
+                            return Err(plan.refuse(LaunchError::ArgumentSize {
+                                index,
+                                expected,
+                                given,
+                            }));
+                        }
+                        field.write(to, NonNull::from(value).cast());
+                    }
+                }
+                Self::Packed(bytes) => {
+                    let (expected, given) = (plan.argument_bytes(), bytes.len());
+                    // What follows the last argument is padding, if there is an argument at all.
+                    if given < expected || (expected == 0 && given != 0) {
+                        return Err(plan.refuse(LaunchError::ArgumentBytes { expected, given }));
+                    }
+                    to.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), expected);
+                }
+            }
+        }
+        Ok(())
+    }
+}

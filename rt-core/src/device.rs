@@ -6,7 +6,7 @@ use crate::{
     discovery::Found,
     generation::Generation,
     module::Builtins,
-    queue::{ComputeQueue, Queues, scratch::MAX_WAVE_BYTES, sdma::CopyEngines},
+    queue::{ComputeQueue, Purpose, Queues, scratch::MAX_WAVE_BYTES, sdma::CopyEngines},
     runtime::name_conflict,
     shared_memory::SharedMemory,
     stream::{self, Activity, Class},
@@ -27,6 +27,8 @@ const DEFAULT_STACK_BYTES: u32 = 1024;
 /// As in AMD's runtime (ROCr: `DEFAULT_SCRATCH_SINGLE_LIMIT`).
 const DEFAULT_SCRATCH_THRESHOLD: u64 = 140 << 20;
 
+const DEFAULT_PRINTF_BUFFER_BYTES: u32 = 1 << 20;
+
 /// A GPU. A clone is the same GPU.
 #[derive(Clone)]
 pub struct Device {
@@ -43,6 +45,7 @@ pub(crate) struct DeviceState {
     null_stream: Arc<stream::Inner>,
     stack_bytes: AtomicU32,
     scratch_threshold: AtomicU64,
+    printf_buffer_bytes: AtomicU32,
     local_memory: Lazy<LocalMemory>,
     host_link: spin::Once<HostLink>,
     properties: Lazy<Properties>,
@@ -55,7 +58,7 @@ pub(crate) struct Active {
     pub activity: Activity,
     pub builtins: Lazy<Builtins>,
     /// The state of the device library's `malloc` (H6).
-    pub heap: Lazy<amdgpu_pm4::GpuAddress>,
+    pub heap: Lazy<Buffer>,
     gpu: Arc<Gpu>,
 }
 
@@ -71,6 +74,7 @@ impl DeviceState {
             null_stream: stream::Inner::new(host, Class::Null, null_options),
             stack_bytes: AtomicU32::new(DEFAULT_STACK_BYTES),
             scratch_threshold: AtomicU64::new(DEFAULT_SCRATCH_THRESHOLD),
+            printf_buffer_bytes: AtomicU32::new(DEFAULT_PRINTF_BUFFER_BYTES),
             local_memory: Lazy::new(host),
             host_link: spin::Once::new(),
             properties: Lazy::new(host),
@@ -133,6 +137,36 @@ impl Device {
         Stream::from_parts(self.clone(), stream::Inner::new(self.runtime.host(), class, options))
     }
 
+    /// A stream for work that the runtime itself waits for.
+    pub(crate) fn own_stream(&self) -> Stream {
+        self.stream_for(Purpose::Runtime)
+    }
+
+    pub(crate) fn stream_for(&self, purpose: Purpose) -> Stream {
+        let inner = stream::Inner::with_purpose(
+            self.runtime.host(),
+            Class::Independent,
+            StreamOptions::default(),
+            purpose,
+        );
+        Stream::from_parts(self.clone(), inner)
+    }
+
+    /// Whether it has been bound, by an allocation or by work.
+    pub fn is_active(&self) -> bool {
+        self.state.is_active()
+    }
+
+    /// Whether it can run [cooperative launches](Stream::launch_cooperative).
+    pub fn can_cooperate(&self) -> bool {
+        // The other kind of barrier lives among the arguments, in host memory.
+        if self.generation().gws_barrier {
+            self.node().num_gws > 0
+        } else {
+            self.host_link().atomics
+        }
+    }
+
     /// HIP's default stream. Its work waits for the earlier work of the device's
     /// [blocking](StreamOptions::blocking) streams, and theirs for its.
     pub fn null_stream(&self) -> Stream {
@@ -165,9 +199,38 @@ impl Device {
         Ok(())
     }
 
-    /// The most scratch that a queue keeps between launches.
+    /// The most scratch that a queue keeps between launches. A kernel that needs more gets memory
+    /// of its own, for as long as it runs.
     pub fn scratch_threshold(&self) -> u64 {
         self.state.scratch_threshold.load(Relaxed)
+    }
+
+    /// The most scratch that one launch can have: 4 GiB for each XCC (S2).
+    pub fn max_scratch(&self) -> u64 {
+        u64::from(self.node().num_xcc) << 32
+    }
+
+    /// Sets [`scratch_threshold`](Self::scratch_threshold). Lowering it waits for the work so far,
+    /// and frees the scratch that is over it.
+    pub fn set_scratch_threshold(&self, bytes: u64) -> Result<()> {
+        if bytes > self.max_scratch() {
+            return Err(Error::Invalid("the scratch threshold can be at most 4 GiB for each XCC"));
+        }
+        if self.state.scratch_threshold.swap(bytes, Relaxed) > bytes {
+            self.synchronize()?;
+            self.queues().try_for_each(|queue| queue.reclaim_scratch(bytes))?;
+        }
+        Ok(())
+    }
+
+    /// How much one launch of a kernel that was compiled for buffered `printf` can print.
+    pub fn printf_buffer_bytes(&self) -> u32 {
+        self.state.printf_buffer_bytes.load(Relaxed)
+    }
+
+    /// Sets [`printf_buffer_bytes`](Self::printf_buffer_bytes), to at least a page.
+    pub fn set_printf_buffer_bytes(&self, bytes: u32) {
+        self.state.printf_buffer_bytes.store(bytes.max(kfd::PAGE_SIZE as u32), Relaxed);
     }
 
     #[inline]

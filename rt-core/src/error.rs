@@ -94,6 +94,12 @@ pub enum LaunchError {
         "it may call the host (printf, assert or malloc), which needs PCIe atomics, and the GPU's link has none"
     )]
     NoAtomics,
+    #[error(
+        "a cooperative launch needs a grid barrier that this GPU or its link lacks, and cannot use buffered printf"
+    )]
+    NotCooperative,
+    #[error("the grid has {blocks} blocks, and the GPU can run only {limit} of them at once")]
+    NotResident { blocks: u64, limit: u64 },
 }
 
 impl From<code::Error> for Error {

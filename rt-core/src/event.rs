@@ -43,7 +43,7 @@ impl Event {
 
     /// Whether the stream has reached it.
     pub fn is_complete(&self) -> Result<bool> {
-        self.device.runtime().poll()?;
+        self.device.runtime().look()?;
         Ok(self.marker.signal.is_done())
     }
 

@@ -43,8 +43,8 @@ pub enum Cause {
     /// The firmware refused a packet (Q16).
     #[error("the firmware refused a packet for its {0}")]
     Packet(&'static str),
-    /// A kernel asked the host for a service that the runtime lacks.
-    #[error("a kernel made a hostcall for service {0}, which is not supported")]
+    /// A kernel asked the host for a service that the runtime lacks, or asked for it wrongly.
+    #[error("a kernel made a hostcall, for service {0}, that cannot be answered")]
     Hostcall(u32),
     /// Memory returned an error that ECC could not correct.
     #[error("uncorrectable memory error")]

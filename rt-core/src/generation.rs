@@ -26,6 +26,8 @@ pub(crate) struct Generation {
     /// What every kernel acquires. gfx12 caches coherent host memory (linux: gmc_v12_0.c), so AMD's
     /// runtime acquires from the system there (M9).
     pub kernel_acquire: Scope,
+    /// Whether a grid's blocks meet in the global wave sync unit, rather than through atomics (Q23).
+    pub gws_barrier: bool,
     /// Built from `kernels/trap.s`.
     pub trap_handler: &'static [u8],
 }
@@ -37,12 +39,14 @@ const GFX90A: Generation = Generation {
     vgpr_bytes_per_cu: &[512 * KIB],
     end_of_pipe_buffer: true,
     kernel_acquire: Scope::Agent,
+    gws_barrier: true,
     trap_handler: include_bytes!("../kernels/trap-gfx90a.bin"),
 };
 
 const GFX950: Generation = Generation {
     versions: 9_05_00..=9_05_00,
     runs: 9_04_02..=9_05_00,
+    gws_barrier: false,
     trap_handler: include_bytes!("../kernels/trap-gfx9-4.bin"),
     ..GFX90A
 };
@@ -67,6 +71,7 @@ const GFX11: Generation = Generation {
     versions: 11_00_00..=11_00_03,
     runs: 11_00_00..=11_05_03,
     family: Family::Gfx11,
+    gws_barrier: false,
     trap_handler: include_bytes!("../kernels/trap-gfx11.bin"),
     ..GFX10_3
 };
@@ -78,6 +83,7 @@ const GFX12_0: Generation = Generation {
     vgpr_bytes_per_cu: &[384 * KIB],
     end_of_pipe_buffer: true,
     kernel_acquire: Scope::System,
+    gws_barrier: false,
     trap_handler: include_bytes!("../kernels/trap-gfx12.bin"),
 };
 

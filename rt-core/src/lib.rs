@@ -32,7 +32,9 @@
 extern crate alloc;
 
 mod arguments;
+mod callback;
 pub mod code;
+mod cu_mask;
 mod device;
 mod discovery;
 mod error;
@@ -55,7 +57,8 @@ mod visibility;
 mod wait;
 
 pub use amdgpu_pm4::GpuAddress;
-pub use arguments::{Argument, Arguments, ByValue};
+pub use arguments::{Argument, Arguments, ByValue, RawArguments};
+pub use cu_mask::CuMask;
 pub use device::Device;
 pub use discovery::Unavailable;
 pub use error::{Error, LaunchError, Result};
@@ -68,6 +71,6 @@ pub use memory::{Allocation, Buffer, MemoryClass, MemoryInfo, MemoryKind, Pinned
 pub use module::{Kernel, Module, Variable};
 pub use properties::{MAX_BLOCK_THREADS, PciAddress, Properties};
 pub use runtime::Runtime;
-pub use settings::{Chore, Options, Spawn};
+pub use settings::{Chore, Options, Output, Print, Spawn};
 pub use shape::{Dim3, Shape};
-pub use stream::{Priority, Stream, StreamOptions};
+pub use stream::{Condition, Grid, Priority, Stream, StreamOptions, Word};

@@ -5,7 +5,7 @@ use crate::{
     device::DeviceState,
     discovery::discover,
     memory::Registry,
-    settings::{Settings, Spawn},
+    settings::{Print, Settings, Spawn},
     system::System,
 };
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
@@ -31,7 +31,10 @@ pub(crate) struct Shared {
     pub next_fault_check: AtomicU64,
     pub spawn: Option<Box<Spawn>>,
     /// Made once the chore has a thread.
-    pub chores: [Lazy<()>; 1],
+    pub chores: [Lazy<()>; 2],
+    pub print: Option<Box<Print>>,
+    /// Held while cooperative grids are published, so that all queues have them in one order.
+    pub cooperating: Mutex<()>,
     /// The driver takes these two steps only once, even if a later one fails.
     error_reports: Lazy<()>,
     events: Lazy<Arc<kfd::Events>>,
@@ -40,7 +43,7 @@ pub(crate) struct Shared {
 }
 
 impl Runtime {
-    /// Starts on `host`, with no variables and no threads.
+    /// Starts on `host`, with no variables, no threads and no output.
     pub fn new(host: impl Host) -> Result<Self> {
         Self::with_options(host, Options::default())
     }
@@ -73,6 +76,8 @@ impl Runtime {
             failure: spin::Once::new(),
             next_fault_check: AtomicU64::new(0),
             spawn: options.spawn,
+            print: options.print,
+            cooperating: Mutex::new(&host, ()),
             chores: core::array::from_fn(|_| Lazy::new(&host)),
             error_reports: Lazy::new(&host),
             events: Lazy::new(&host),

@@ -8,23 +8,38 @@ use alloc::{boxed::Box, format, string::String};
 pub enum Chore {
     /// Answering the GPU: scratch stalls, `printf` and device `malloc`.
     Service,
+    /// Running the functions of [`Stream::call`](crate::Stream::call).
+    Callbacks,
 }
+
+/// Where a kernel's text is going.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Output {
+    Stdout,
+    Stderr,
+}
+
+/// Writes the whole text of one `printf`.
+pub type Print = dyn Fn(Output, &[u8]) + Send + Sync;
 
 /// Starts a thread that calls [`Runtime::work`], and says whether it could.
 pub type Spawn = dyn Fn(Runtime, Chore) -> bool + Send + Sync;
 
-/// How a [`Runtime`] is set up. The default has no variables and no threads.
+/// How a [`Runtime`] is set up. The default has no variables, no threads and no output.
 pub struct Options<'a> {
     /// Looks up an environment variable, such as `HIP_VISIBLE_DEVICES`.
     pub variables: &'a dyn Fn(&str) -> Option<String>,
     /// Called once for each chore, before the first work that needs it is published. Without it,
     /// chores are done inside waits and [`Runtime::poll`].
     pub spawn: Option<Box<Spawn>>,
+    /// Takes what kernels print. Without it, their `printf` fails and returns -1.
+    pub print: Option<Box<Print>>,
 }
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { variables: &|_| None, spawn: None }
+        Self { variables: &|_| None, spawn: None, print: None }
     }
 }
 

@@ -90,9 +90,14 @@ impl Signal {
         self.at().handle()
     }
 
-    /// The low word of its value, for SDMA's 32-bit polls and fences (Q19).
-    pub fn low_word(&self) -> GpuAddress {
+    /// Where its value is. SDMA's polls and fences reach only the low word (Q19).
+    pub fn value_address(&self) -> GpuAddress {
         self.handle() + offset_of!(AmdSignal, value) as u64
+    }
+
+    /// Completes it from the host.
+    pub fn complete(&self) {
+        self.at().value().store(0, Release);
     }
 
     pub fn is_done(&self) -> bool {

@@ -5,13 +5,14 @@ use alloc::{
     sync::{Arc, Weak},
     vec::Vec,
 };
-use kfd::{Buffer, BufferKind, Errno, Gpu, Mutex};
+use kfd::{Buffer, BufferKind, Errno, Gpu, Lazy, Mutex};
 
 /// Made when the first GPU is activated.
 pub(crate) struct System {
     /// Raised by queue errors, scratch stalls and hostcalls. Every sleeper listens for it.
     pub attention: Wake,
     pub events: Arc<kfd::Events>,
+    callbacks: Lazy<Option<Arc<Wake>>>,
     pub signals: Arc<Signals>,
     portable: Mutex<Portable>,
 }
@@ -28,6 +29,7 @@ impl System {
         Ok(Self {
             attention: Wake::new(events.create()?),
             events: events.clone(),
+            callbacks: Lazy::new(host),
             signals: Arc::new(Signals::new(host)),
             portable: Mutex::new(host, Portable::default()),
         })
@@ -39,6 +41,11 @@ impl System {
             Err(error) if error.errno == Errno::ENOSPC => Ok(None),
             event => Ok(Some(Arc::new(Wake::new(event?)))),
         }
+    }
+
+    /// Raised when a stream reaches a callback.
+    pub fn callback_wake(&self) -> Result<Option<&Arc<Wake>>> {
+        self.callbacks.get_or_make(|| self.create_wake()).map(Option::as_ref)
     }
 
     /// Maps the event page and all portable memory on a GPU that is about to be used (K9, M2).
@@ -61,7 +68,12 @@ impl System {
         kind: BufferKind,
         len: usize,
     ) -> kfd::Result<Arc<Buffer>> {
-        let buffer = Arc::new(Buffer::new(gpu, kind, len)?);
+        self.share(Buffer::new(gpu, kind, len)?)
+    }
+
+    /// Maps host memory on every active GPU, now or later.
+    pub fn share(&self, buffer: Buffer) -> kfd::Result<Arc<Buffer>> {
+        let buffer = Arc::new(buffer);
         let Portable { gpus, buffers } = &mut *self.portable.lock();
         gpus.iter().try_for_each(|gpu| buffer.map_on(gpu))?;
         if buffers.len() == buffers.capacity() {

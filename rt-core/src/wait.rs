@@ -6,7 +6,7 @@
 use crate::{Cause, Chore, Error, Failure, Result, Runtime, signal::Signal, system::System};
 use alloc::sync::Arc;
 use core::{
-    sync::atomic::{AtomicBool, Ordering::*},
+    sync::atomic::{AtomicBool, AtomicU32, Ordering::*},
     time::Duration,
 };
 
@@ -65,11 +65,20 @@ impl Runtime {
         self.0.failure.get().map_or(Ok(()), |failure| Err(Error::Failed(failure.clone())))
     }
 
-    /// Answers whatever the GPUs are waiting for, and looks for faults. It never sleeps.
+    /// Does every chore that is due, and looks for faults. It never sleeps.
     ///
-    /// Waits and queries do this themselves. A host with no [`spawn`](crate::Options::spawn) calls
-    /// it from any loop of its own that waits for a kernel.
+    /// A host with no [`spawn`](crate::Options::spawn) calls it from any loop of its own that waits
+    /// for a kernel or a callback.
     pub fn poll(&self) -> Result<()> {
+        let status = self.look();
+        if self.0.spawn.is_none() {
+            self.run_callbacks();
+        }
+        status
+    }
+
+    /// What a query does in passing: it answers the GPUs, and looks for faults.
+    pub(crate) fn look(&self) -> Result<()> {
         let Some(system) = self.0.system.get() else { return Ok(()) };
         self.0.host.relax();
         self.serve();
@@ -83,10 +92,24 @@ impl Runtime {
 
     /// Does a chore until a GPU fails. It uses no CPU while there is nothing to do.
     pub fn work(&self, chore: Chore) -> Error {
-        let Chore::Service = chore;
+        let turn = || match chore {
+            Chore::Service => self.sleep_until(Interrupt::NotNeeded, || false),
+            Chore::Callbacks => {
+                let system = self.0.system.get().ok_or(Error::Invalid("no GPU is in use"))?;
+                let waited = self.wait_until(system.callback_wake()?.map(Arc::as_ref), || {
+                    self.callback_is_due()
+                });
+                self.run_callbacks();
+                waited
+            }
+        };
         loop {
-            if let Err(error) = self.sleep_until(Interrupt::NotNeeded, || false) {
-                return error;
+            // A sleep that the driver refuses is tried again, since queues depend on this thread.
+            if turn().is_err() {
+                if let Err(failure) = self.check() {
+                    return failure;
+                }
+                self.0.host.wait(&AtomicU32::new(0), 0, Some(LONGEST_BLIND_NAP));
             }
         }
     }
@@ -152,7 +175,8 @@ impl Runtime {
         for exception in system.events.wait(watched, nap)? {
             let (cause, gpu_id) = Cause::from_exception(exception);
             // Resets of GPUs that this process does not use are reported too.
-            let device = self.active_devices().find(|device| device.node().gpu_id == gpu_id);
+            let device =
+                self.active_devices().find(|device| [0, device.node().gpu_id].contains(&gpu_id));
             match device {
                 Some(device) => self.fail(device.index(), cause),
                 None => system.events.dismiss(exception)?,

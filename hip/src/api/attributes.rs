@@ -123,8 +123,8 @@ fn value_of(attribute: hipDeviceAttribute_t, device: &Device) -> Result<c_int> {
             hipDeviceAttributeNumberOfXccs => saturate(device.node().num_xcc),
             hipDeviceAttributePciChipId => saturate(device.node().device_id),
             hipDeviceAttributeMaxAvailableVgprsPerThread => if all.major == 9 { 512 } else { 256 },
-            hipDeviceAttributeCanUseStreamWaitValue
-            | hipDeviceAttributeImageSupport
+            hipDeviceAttributeCanUseStreamWaitValue => 1,
+            hipDeviceAttributeImageSupport
             | hipDeviceAttributeFineGrainSupport
             | hipDeviceAttributeVirtualMemoryManagementSupported => 0,
             _ => return Err(hipErrorInvalidValue.because(format_args!("attribute {} is not one that a device has", attribute.0))),

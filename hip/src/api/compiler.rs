@@ -1,7 +1,9 @@
 //! The calls that clang generates: registration before `main`, and the two halves of `<<<>>>`.
 
+use super::memory::pointer_to;
 use crate::{
     Out, Result,
+    managed::Storage,
     registry::{self, Role},
     report,
     thread::{self, CallConfiguration},
@@ -70,6 +72,26 @@ export!(
     ) {
         // SAFETY: clang passes a constant string.
         unsafe { register(binary, Role::Variable, shadow, name) }
+    }
+
+    /// Gives a `__managed__` variable its memory, and points the host's code at that.
+    fn __hipRegisterManagedVar(
+        binary: *mut c_void,
+        pointer: Out<*mut c_void>,
+        first_value: *const u8,
+        name: *const c_char,
+        bytes: usize,
+    ) {
+        // SAFETY: clang passes a constant of that size, and a constant string.
+        let (first_value, name) =
+            unsafe { (core::slice::from_raw_parts(first_value, bytes), CStr::from_ptr(name)) };
+        match Storage::new(first_value) {
+            Some(storage) => {
+                pointer.set_if_wanted(pointer_to(storage.address()));
+                registry::add_managed(binary.addr(), name, storage);
+            }
+            None => report(format_args!("there is no memory for the managed variable {name:?}")),
+        }
     }
 
     /// Keeps what stood between `<<<` and `>>>` while the arguments are evaluated.

@@ -1,14 +1,22 @@
-//! Choosing a device, and its limits.
+//! Choosing a device, and setting it up.
 
+use super::{
+    event::EVENTS,
+    module::{FUNCTIONS, MODULES},
+    stream::STREAMS,
+};
 use crate::{
     Out, Result,
     boundary::{Text, TextOut},
     process::{current_device, device, process},
-    thread,
+    registry, thread,
     types::*,
 };
-use core::ffi::{c_char, c_int, c_uint};
-use rt_core::PciAddress;
+use core::{
+    ffi::{c_char, c_int, c_uint},
+    sync::atomic::Ordering::Relaxed,
+};
+use rt_core::{Device, PciAddress};
 
 /// Reads `[domain:]bus:device[.function]`, in hexadecimal.
 fn parse_pci_address(text: &str) -> Option<PciAddress> {
@@ -18,6 +26,42 @@ fn parse_pci_address(text: &str) -> Option<PciAddress> {
     let (device, bus) = (byte(parts.next()?)?, byte(parts.next()?)?);
     let domain = u32::from_str_radix(parts.next().unwrap_or("0"), 16).ok()?;
     Some(PciAddress { domain, bus, device, function: byte(function)? })
+}
+
+/// Returns the scheduling flag. Host memory is always mapped, and scratch is always kept.
+pub(crate) fn check_flags(flags: c_uint) -> Result<c_uint> {
+    const KNOWN: c_uint = hipDeviceScheduleMask | hipDeviceMapHost | hipDeviceLmemResizeToMax;
+    let schedule = flags & hipDeviceScheduleMask;
+    require!(
+        flags & !KNOWN == 0 && schedule.count_ones() <= 1,
+        "{flags:#x} is not a set of device flags"
+    );
+    Ok(schedule)
+}
+
+/// A preference, which these GPUs have no way to follow: their caches and banks are fixed.
+pub(crate) fn check_cache_config(config: hipFuncCache_t) -> Result {
+    process()?;
+    require!(config.name().is_some(), "{} is not a cache configuration", config.0);
+    Ok(())
+}
+
+/// As [`check_cache_config`].
+pub(crate) fn check_shared_config(config: hipSharedMemConfig) -> Result {
+    process()?;
+    require!(config.name().is_some(), "{} is not a shared memory configuration", config.0);
+    Ok(())
+}
+
+pub(crate) fn reset(device: &Device) -> Result {
+    device.synchronize()?;
+    STREAMS.remove_all(|stream| stream.device() == device);
+    EVENTS.remove_all(|event| event.device == device.index());
+    FUNCTIONS.remove_all(|function| function.kernel.module().device() == device);
+    MODULES.remove_all(|module| module.module.device() == device);
+    registry::unload_all(device);
+    // SAFETY: the caller gives up all of the device's memory, and its modules have gone.
+    Ok(unsafe { device.free_all() }?)
 }
 
 export!(
@@ -85,30 +129,61 @@ export!(
         Err(hipErrorInvalidValue.because(format_args!("no device is at {id:?}")))
     }
 
-    /// One of the current device's limits.
-    fn hipDeviceGetLimit(value: Out<usize>, limit: hipLimit_t) -> Result {
-        let (device, value) = (current_device()?, value.required()?);
-        value.write(match limit {
-            hipLimitStackSize => device.stack_limit() as usize,
-            _ => return Err(unsupported_limit(limit)),
-        });
+    /// Gives a thread that has not chosen a device the first of a list.
+    fn hipSetValidDevices(ordinals: *const c_int, len: c_int) -> Result {
+        let count = process()?.device_count();
+        require!(
+            (0..=count as c_int).contains(&len),
+            "the list has {len} devices, and there are {count}"
+        );
+        require!(len == 0 || !ordinals.is_null(), "the list is null");
+        // SAFETY: the caller gave an array of that length.
+        let devices = (0..len as usize).map(|index| device(unsafe { ordinals.add(index).read() }));
+        thread::set_default_device(
+            devices.collect::<Result<Vec<_>>>()?.first().map_or(0, |device| device.index()),
+        );
         Ok(())
     }
 
-    /// Sets one of the current device's limits.
-    fn hipDeviceSetLimit(limit: hipLimit_t, value: usize) -> Result {
-        let device = current_device()?;
-        match limit {
-            hipLimitStackSize => Ok(device.set_stack_limit(value.try_into().unwrap_or(u32::MAX))?),
-            _ => Err(unsupported_limit(limit)),
-        }
+    /// Waits for the current device, and destroys its streams, events, modules and memory.
+    fn hipDeviceReset() -> Result {
+        reset(current_device()?)
+    }
+
+    /// Notes how the program would like to wait for the current device.
+    fn hipSetDeviceFlags(flags: c_uint) -> Result {
+        process()?.preferences(current_device()?).flags.store(check_flags(flags)?, Relaxed);
+        Ok(())
+    }
+
+    /// The scheduling flag from [`hipSetDeviceFlags`].
+    fn hipGetDeviceFlags(flags: Out<c_uint>) -> Result {
+        flags.set(process()?.preferences(current_device()?).flags.load(Relaxed))
+    }
+
+    /// The caches have one configuration.
+    fn hipDeviceGetCacheConfig(config: Out<hipFuncCache_t>) -> Result {
+        process().and(config.set(hipFuncCachePreferNone))
+    }
+
+    /// Accepts a preference.
+    fn hipDeviceSetCacheConfig(config: hipFuncCache_t) -> Result {
+        check_cache_config(config)
+    }
+
+    /// Shared memory has one bank size.
+    fn hipDeviceGetSharedMemConfig(config: Out<hipSharedMemConfig>) -> Result {
+        process().and(config.set(hipSharedMemBankSizeFourByte))
+    }
+
+    /// Accepts a preference.
+    fn hipDeviceSetSharedMemConfig(config: hipSharedMemConfig) -> Result {
+        check_shared_config(config)
+    }
+
+    /// No GPU maps another's memory. Copies between them go through the host.
+    fn hipDeviceCanAccessPeer(can: Out<c_int>, ordinal: c_int, peer: c_int) -> Result {
+        device(ordinal).and(device(peer))?;
+        can.set(0)
     }
 );
-
-fn unsupported_limit(limit: hipLimit_t) -> crate::Error {
-    match limit.name() {
-        Some(name) => hipErrorUnsupportedLimit
-            .because(format_args!("{} is not supported", name.to_string_lossy())),
-        None => hipErrorInvalidValue.because(format_args!("{:#x} is not a limit", limit.0)),
-    }
-}

@@ -12,7 +12,7 @@ use rt_core::Stream;
 use std::sync::Mutex;
 
 pub(crate) struct Event {
-    device: usize,
+    pub device: usize,
     flags: c_uint,
     latest: Mutex<Option<rt_core::Event>>,
 }

@@ -1,13 +1,17 @@
 //! What a kernel needs of a device.
 
-use super::{launch::function_of, module::FUNCTIONS};
+use super::{
+    device::{check_cache_config, check_shared_config},
+    launch::function_of,
+    module::FUNCTIONS,
+};
 use crate::{
     Out, Result,
     process::{current_device, process},
     types::*,
 };
 use core::ffi::{c_int, c_void};
-use rt_core::{Kernel, MAX_BLOCK_THREADS};
+use rt_core::Kernel;
 
 fn attributes(kernel: &Kernel) -> Result<hipFuncAttributes> {
     let (device, metadata) = (kernel.module().device(), kernel.metadata());
@@ -22,7 +26,7 @@ fn attributes(kernel: &Kernel) -> Result<hipFuncAttributes> {
         localSizeBytes: metadata.descriptor.private_segment_fixed_size as usize,
         maxDynamicSharedSizeBytes: (device.properties()?.shared_memory_bytes - static_shared)
             as c_int,
-        maxThreadsPerBlock: metadata.max_workgroup_size.min(MAX_BLOCK_THREADS) as c_int,
+        maxThreadsPerBlock: kernel.max_block_threads() as c_int,
         numRegs: metadata.vgprs as c_int,
         preferredShmemCarveout: 0,
         sharedSizeBytes: static_shared as usize,
@@ -35,6 +39,38 @@ export!(
         let (device, out) = (current_device()?, out.required()?);
         out.write(attributes(&function_of(stub, device)?.kernel)?);
         Ok(())
+    }
+
+    /// Checks that a kernel can have what is asked. It always has the most that it can.
+    fn hipFuncSetAttribute(
+        stub: *const c_void,
+        attribute: hipFuncAttribute,
+        value: c_int,
+    ) -> Result {
+        let all = attributes(&function_of(stub, current_device()?)?.kernel)?;
+        let allowed = match attribute {
+            hipFuncAttributeMaxDynamicSharedMemorySize => 0..=all.maxDynamicSharedSizeBytes,
+            hipFuncAttributePreferredSharedMemoryCarveout => -1..=100,
+            _ => {
+                return Err(hipErrorInvalidValue
+                    .because(format_args!("{} is not a function attribute", attribute.0)));
+            }
+        };
+        require!(
+            allowed.contains(&value),
+            "{attribute:?} must be in {allowed:?}, and {value} is not"
+        );
+        Ok(())
+    }
+
+    /// Accepts a preference.
+    fn hipFuncSetCacheConfig(stub: *const c_void, config: hipFuncCache_t) -> Result {
+        function_of(stub, current_device()?).and(check_cache_config(config))
+    }
+
+    /// Accepts a preference.
+    fn hipFuncSetSharedMemConfig(stub: *const c_void, config: hipSharedMemConfig) -> Result {
+        function_of(stub, current_device()?).and(check_shared_config(config))
     }
 
     /// One resource of a module's kernel.

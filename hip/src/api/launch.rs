@@ -13,7 +13,7 @@ use crate::{
     types::*,
 };
 use core::ffi::{c_int, c_uint, c_void};
-use rt_core::{Device, Dim3, LaunchError, Shape, Stream};
+use rt_core::{Device, Dim3, LaunchError, RawArguments, Shape, Stream};
 
 /// An array of pointers: to a kernel's arguments, or the entries of an `extra` list.
 pub type Pointers = *const *const c_void;
@@ -42,7 +42,7 @@ pub(crate) fn function_of(stub: *const c_void, device: &Device) -> Result<Ref<Fu
 
 /// The calls that take a stub have their own codes for a bad shape (B16).
 #[cold]
-fn stub_launch_error(error: rt_core::Error) -> Error {
+pub(crate) fn stub_launch_error(error: rt_core::Error) -> Error {
     match error {
         rt_core::Error::Launch { problem: LaunchError::EmptyBlock, .. } => {
             hipErrorInvalidConfiguration.because(error)
@@ -59,7 +59,7 @@ fn stub_launch_error(error: rt_core::Error) -> Error {
 ///
 /// As for [`Stream::launch_raw`].
 #[inline]
-unsafe fn launch_stub(
+pub(crate) unsafe fn launch_stub(
     stub: *const c_void,
     shape: Shape,
     arguments: Pointers,
@@ -68,14 +68,15 @@ unsafe fn launch_stub(
     let stream = resolve(stream)?;
     let function = function_of(stub, stream.device())?;
     // SAFETY: passed on to the caller.
-    unsafe { stream.launch_raw(&function.kernel, shape, arguments) }.map_err(stub_launch_error)
+    unsafe { stream.launch_raw(&function.kernel, &shape, RawArguments::Pointers(arguments)) }
+        .map_err(stub_launch_error)
 }
 
 /// # Safety
 ///
 /// As for [`Stream::launch_raw`], and `extra` is null or a list as B15 describes.
 #[inline]
-unsafe fn launch_function(
+pub(crate) unsafe fn launch_function(
     function: hipFunction_t,
     shape: Shape,
     stream: &Stream,
@@ -84,13 +85,20 @@ unsafe fn launch_function(
 ) -> Result {
     let function = FUNCTIONS.get(function.0)?;
     // SAFETY: passed on to the caller.
-    unsafe {
-        if extra.is_null() {
-            return Ok(stream.launch_raw(&function.kernel, shape, arguments)?);
-        }
-        require!(arguments.is_null(), "the arguments are given both in kernelParams and in extra");
-        Ok(stream.launch_packed(&function.kernel, shape, packed_arguments(extra)?)?)
+    Ok(unsafe { stream.launch_raw(&function.kernel, &shape, either(arguments, extra)?) }?)
+}
+
+/// # Safety
+///
+/// `extra` is null or a list as B15 describes.
+#[inline]
+pub(crate) unsafe fn either<'a>(arguments: Pointers, extra: Pointers) -> Result<RawArguments<'a>> {
+    if extra.is_null() {
+        return Ok(RawArguments::Pointers(arguments));
     }
+    require!(arguments.is_null(), "the arguments are given both in kernelParams and in extra");
+    // SAFETY: passed on to the caller.
+    unsafe { packed_arguments(extra) }.map(RawArguments::Packed)
 }
 
 /// # Safety

@@ -19,6 +19,9 @@ pub(crate) fn pointer_to(address: GpuAddress) -> *mut c_void {
     ptr::with_exposed_provenance_mut(address.get() as usize)
 }
 
+/// The tag of `__managed__` variables. No flag has its bit.
+pub(crate) const MANAGED_TAG: u32 = 1 << 16;
+
 /// The flags are kept as the allocation's tag.
 fn allocate(out: Out<*mut c_void>, kind: MemoryKind, flags: c_uint, bytes: usize) -> Result {
     let (device, out) = (current_device()?, out.required()?.write(ptr::null_mut()));
@@ -66,6 +69,24 @@ export!(
     /// Allocates memory on the current device.
     fn hipMalloc(pointer: Out<*mut c_void>, bytes: usize) -> Result {
         allocate(pointer, MemoryKind::Device, 0, bytes)
+    }
+
+    /// [`hipMalloc`], or a word for [`hipStreamWaitValue64`](super::hipStreamWaitValue64).
+    fn hipExtMallocWithFlags(pointer: Out<*mut c_void>, bytes: usize, flags: c_uint) -> Result {
+        match flags {
+            hipDeviceMallocDefault => allocate(pointer, MemoryKind::Device, flags, bytes),
+            hipMallocSignalMemory => {
+                require!(bytes == size_of::<u64>(), "signal memory has 8 bytes, not {bytes}");
+                allocate(pointer, MemoryKind::Pinned, flags, bytes)
+            }
+            hipDeviceMallocFinegrained | hipDeviceMallocUncached | hipDeviceMallocContiguous => {
+                Err(hipErrorNotSupported.because(
+                    "fine-grained, uncached and contiguous device memory are not implemented",
+                ))
+            }
+            _ => Err(hipErrorInvalidValue
+                .because(format_args!("{flags:#x} is not a kind of device memory"))),
+        }
     }
 
     /// Allocates host memory that every device can reach.
@@ -153,8 +174,10 @@ export!(
         const NO_DEVICE: c_int = -2;
         let null = ptr::null_mut();
         let class = find(pointer)?.map(|found| found.class);
+        let is_managed = class.is_some_and(|class| class.tag == MANAGED_TAG);
         let (r#type, devicePointer, hostPointer) = match class.map(|class| class.kind) {
             None => (hipMemoryTypeUnregistered, null, null),
+            Some(MemoryKind::Pinned) if is_managed => (hipMemoryTypeManaged, pointer, pointer),
             Some(MemoryKind::Pinned) => (hipMemoryTypeHost, pointer, pointer),
             Some(_) => (hipMemoryTypeDevice, pointer, null),
         };
@@ -163,8 +186,8 @@ export!(
             device: class.map_or(NO_DEVICE, |class| class.device as c_int),
             devicePointer,
             hostPointer,
-            isManaged: 0,
-            allocationFlags: class.map_or(0, |class| class.tag),
+            isManaged: is_managed.into(),
+            allocationFlags: class.map_or(0, |class| class.tag & !MANAGED_TAG),
         })
     }
 );

@@ -18,7 +18,7 @@ use std::{
 };
 
 pub(crate) struct Module {
-    module: rt_core::Module,
+    pub module: rt_core::Module,
     /// Handles, by name: asking twice gives the same one.
     functions: Mutex<BTreeMap<String, usize>>,
 }
@@ -27,17 +27,53 @@ pub(crate) struct Function {
     pub kernel: Kernel,
     /// The host stub that stands for it, or zero.
     pub stub: usize,
+    /// The handle of its module, or zero.
+    pub module: usize,
 }
 
 pub(crate) static MODULES: Table<Module> = Table::new(Kind::Module);
 pub(crate) static FUNCTIONS: Table<Function> = Table::new(Kind::Function);
 
-fn load(out: Out<hipModule_t>, image: impl FnOnce(&mut Vec<u8>) -> Result<&[u8]>) -> Result {
+pub(crate) fn load(
+    out: Out<hipModule_t>,
+    image: impl FnOnce(&mut Vec<u8>) -> Result<&[u8]>,
+) -> Result {
     let (device, out) = (current_device()?, out.required()?);
     // SAFETY: the caller asked for this code to be run.
-    let module = unsafe { crate::spirv::load(device, image(&mut Vec::new())?) }?;
+    let module = unsafe { crate::spirv::load(device, image(&mut Vec::new())?, &|_| None) }?;
     out.write(hipModule_t(MODULES.insert(Module { module, functions: Mutex::default() })?));
     Ok(())
+}
+
+pub(crate) fn unload(handle: hipModule_t) -> Result {
+    process()?;
+    let code = if handle.0 == 0 { hipErrorInvalidHandle } else { hipErrorNotFound };
+    let module = MODULES.remove(handle.0).map_err(|_| MODULES.refuse(code, handle.0))?;
+    let functions = core::mem::take(&mut *lock(&module.functions));
+    functions.into_values().try_for_each(|handle| FUNCTIONS.remove(handle).map(drop))
+}
+
+pub(crate) fn function_named(handle: hipModule_t, name: &str) -> Result<hipFunction_t> {
+    let module = MODULES.get(handle.0)?;
+    let mut functions = lock(&module.functions);
+    if let Some(&function) = functions.get(name) {
+        return Ok(hipFunction_t(function));
+    }
+    let function = FUNCTIONS.insert(Function {
+        kernel: module.module.kernel(name)?,
+        stub: 0,
+        module: handle.0,
+    })?;
+    functions.insert(name.into(), function);
+    Ok(hipFunction_t(function))
+}
+
+impl Module {
+    /// Those that a program can launch: not constructors and destructors.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        let kernels = self.module.code().kernels().iter();
+        kernels.filter(|kernel| kernel.kind == code::KernelKind::Normal).map(code::Kernel::name)
+    }
 }
 
 /// The image at a bare pointer. Its own headers say how long it is, and those of a truncated one
@@ -70,25 +106,23 @@ pub(crate) unsafe fn image_at<'a>(start: *const c_void) -> Result<&'a [u8]> {
     Ok(code::image_from(&prefix).map_err(rt_core::Error::from)?)
 }
 
-pub(crate) fn read_file(path: Text) -> Result<Vec<u8>> {
+pub(crate) fn read_file<'a>(path: Text, contents: &'a mut Vec<u8>) -> Result<&'a [u8]> {
     let path = Path::new(OsStr::from_bytes(path.bytes("the path")?));
-    std::fs::read(path).map_err(|error| {
+    *contents = std::fs::read(path).map_err(|error| {
         let code = if error.kind() == io::ErrorKind::OutOfMemory {
             hipErrorOutOfMemory
         } else {
             hipErrorFileNotFound
         };
         code.because(format_args!("cannot read {path:?}: {error}"))
-    })
+    })?;
+    Ok(contents)
 }
 
 export!(
     /// Loads a code object or a bundle from a file.
     fn hipModuleLoad(module: Out<hipModule_t>, path: Text) -> Result {
-        load(module, |contents| {
-            *contents = read_file(path)?;
-            Ok(contents)
-        })
+        load(module, |contents| read_file(path, contents))
     }
 
     /// Loads a code object or a bundle from memory.
@@ -111,16 +145,7 @@ export!(
 
     /// Unloads a module, after its device's work so far.
     fn hipModuleUnload(module: hipModule_t) -> Result {
-        process()?;
-        let unknown = |_| {
-            MODULES.refuse(
-                if module.0 == 0 { hipErrorInvalidHandle } else { hipErrorNotFound },
-                module.0,
-            )
-        };
-        let module = MODULES.remove(module.0).map_err(unknown)?;
-        let functions = core::mem::take(&mut *lock(&module.functions));
-        functions.into_values().try_for_each(|handle| FUNCTIONS.remove(handle).map(drop))
+        unload(module)
     }
 
     /// Finds a kernel by its whole name.
@@ -131,27 +156,14 @@ export!(
     ) -> Result {
         process()?;
         let (out, name) = (function.required()?, name.name()?);
-        let module = MODULES.get(module.0)?;
-        let mut functions = lock(&module.functions);
-        let handle = match functions.get(&*name) {
-            Some(&handle) => handle,
-            None => {
-                let handle =
-                    FUNCTIONS.insert(Function { kernel: module.module.kernel(&name)?, stub: 0 })?;
-                *functions.entry(name.into_owned()).or_insert(handle)
-            }
-        };
-        out.write(hipFunction_t(handle));
+        out.write(function_named(module, &name)?);
         Ok(())
     }
 
     /// The number of a module's kernels.
     fn hipModuleGetFunctionCount(count: Out<c_uint>, module: hipModule_t) -> Result {
         process()?;
-        let module = MODULES.get(module.0)?;
-        let kernels = module.module.code().kernels().iter();
-        count
-            .set(kernels.filter(|kernel| kernel.kind == code::KernelKind::Normal).count() as c_uint)
+        count.set(MODULES.get(module.0)?.kernel_names().count() as c_uint)
     }
 
     /// Finds a variable by its whole name.

@@ -1,6 +1,10 @@
 //! A device's properties, in each form that HIP gives them. What the runtime lacks reads as zero.
 
-use crate::{Out, Result, process::device, types::*};
+use crate::{
+    Out, Result,
+    process::{device, process},
+    types::*,
+};
 use core::ffi::c_int;
 use rt_core::{Device, MAX_BLOCK_THREADS};
 use zerocopy::FromZeros;
@@ -19,6 +23,7 @@ pub(crate) fn properties(device: &Device) -> Result<hipDeviceProp_tR0600> {
     let gpu = device.properties()?;
     let [major, minor, _] = device.target().processor.version().unwrap_or_default();
     let (shared, max_threads) = (gpu.shared_memory_bytes as usize, MAX_BLOCK_THREADS as c_int);
+    let multi_device = (device.can_cooperate() && gpu.host_atomics).into();
     let uuid: [u8; 17] = c_array(gpu.uuid.trim_start_matches("GPU-"));
     Ok(hipDeviceProp_tR0600 {
         name: c_array(&gpu.name),
@@ -64,6 +69,10 @@ pub(crate) fn properties(device: &Device) -> Result<hipDeviceProp_tR0600> {
         hostNativeAtomicSupported: gpu.host_atomics.into(),
         asyncEngineCount: device.node().num_sdma_engines as c_int,
         deviceOverlap: (device.node().num_sdma_engines > 0).into(),
+
+        cooperativeLaunch: device.can_cooperate().into(),
+        cooperativeMultiDeviceLaunch: multi_device,
+        cooperativeMultiDeviceUnmatchedFunc: multi_device,
 
         canMapHostMemory: 1,
         unifiedAddressing: 1,
@@ -119,7 +128,45 @@ fn old_properties(out: Out<hipDeviceProp_tR0000>, ordinal: c_int) -> Result {
     Ok(())
 }
 
+/// The first device that has at least what is wanted of the most fields. Zero asks for nothing.
+fn choose(out: Out<c_int>, wanted: Option<hipDeviceProp_tR0000>) -> Result {
+    let process = process()?;
+    let wanted = wanted.ok_or_else(|| hipErrorInvalidValue.because("the properties are null"))?;
+    let (mut best, mut most) = (0, 0);
+    for device in process.runtime.devices() {
+        let has = properties(&device)?;
+        macro_rules! count_met {
+            ($($field:ident)*) => { 0 $(+ usize::from(has.$field >= wanted.$field))* };
+        }
+        let met = usize::from((has.major, has.minor) >= (wanted.major, wanted.minor))
+            + count_met!(
+                totalGlobalMem sharedMemPerBlock maxThreadsPerBlock totalConstMem multiProcessorCount
+                maxThreadsPerMultiProcessor memoryClockRate memoryBusWidth l2CacheSize regsPerBlock
+                maxSharedMemoryPerMultiProcessor warpSize
+            );
+        if met > most {
+            (best, most) = (device.index(), met);
+        }
+    }
+    out.set(best as c_int)
+}
+
 export!(
+    /// The device that comes nearest to some properties.
+    fn hipChooseDeviceR0600(ordinal: Out<c_int>, wanted: Option<&hipDeviceProp_tR0600>) -> Result {
+        choose(ordinal, wanted.map(|wanted| convert!(wanted => hipDeviceProp_tR0000)))
+    }
+
+    /// The same, for programs built before HIP 6.
+    fn hipChooseDeviceR0000(ordinal: Out<c_int>, wanted: Option<&hipDeviceProp_tR0000>) -> Result {
+        choose(ordinal, wanted.copied())
+    }
+
+    /// [`hipChooseDeviceR0000`], by its old name.
+    fn hipChooseDevice(ordinal: Out<c_int>, wanted: Option<&hipDeviceProp_tR0000>) -> Result {
+        choose(ordinal, wanted.copied())
+    }
+
     /// A device's properties, as programs built for HIP 6 and later have them.
     fn hipGetDevicePropertiesR0600(out: Out<hipDeviceProp_tR0600>, ordinal: c_int) -> Result {
         out.required()?.write(properties(device(ordinal)?)?);

@@ -12,7 +12,7 @@ use core::{
     ffi::{c_int, c_uint},
     ops::Deref,
 };
-use rt_core::{Priority, Stream, StreamOptions};
+use rt_core::{CuMask, Device, Priority, Stream, StreamOptions};
 
 pub(crate) static STREAMS: Table<Stream> = Table::new(Kind::Stream);
 
@@ -75,12 +75,20 @@ fn per_thread(null: &'static Stream) -> Resolved {
     own.map_or(Resolved::Null(null), Resolved::PerThread)
 }
 
+/// A bit of HIP's masks is a multiprocessor, as in AMD's runtime: from gfx10 on, a pair of units.
+fn units_per_bit(device: &Device) -> Result<u32> {
+    device.properties().map(|gpu| gpu.compute_units / gpu.multiprocessors).map_err(Into::into)
+}
+
 fn create(out: Out<hipStream_t>, flags: c_uint, priority: c_int) -> Result {
     let (device, out) = (current_device()?, out.required()?);
     require!(flags & !hipStreamNonBlocking == 0, "{flags:#x} is not a set of stream flags");
     let (_, priority) = PRIORITIES[(priority.clamp(-1, 1) + 1) as usize];
-    let stream =
-        device.stream_with(StreamOptions { blocking: flags == hipStreamDefault, priority });
+    let stream = device.stream_with(StreamOptions {
+        blocking: flags == hipStreamDefault,
+        priority,
+        cu_mask: None,
+    });
     out.write(hipStream_t(STREAMS.insert(stream)?));
     Ok(())
 }
@@ -103,6 +111,54 @@ export!(
         priority: c_int,
     ) -> Result {
         create(stream, flags, priority)
+    }
+
+    /// Creates a stream whose kernels run only on the multiprocessors whose bits are set.
+    fn hipExtStreamCreateWithCUMask(
+        stream: Out<hipStream_t>,
+        words: u32,
+        mask: *const u32,
+    ) -> Result {
+        let (device, out) = (current_device()?, stream.required()?);
+        require!(words != 0 && !mask.is_null(), "the mask is null or has no words");
+        // SAFETY: the caller gave an array of that length.
+        let (mask, units) =
+            (unsafe { core::slice::from_raw_parts(mask, words as usize) }, units_per_bit(device)?);
+        let is_set = |bit: u32| {
+            mask.get((bit / u32::BITS) as usize)
+                .is_some_and(|word| word >> (bit % u32::BITS) & 1 != 0)
+        };
+        let cu_mask = Some(CuMask::new(device, |unit| is_set(unit / units))?);
+        let stream =
+            device.stream_with(StreamOptions { blocking: true, cu_mask, ..Default::default() });
+        out.write(hipStream_t(STREAMS.insert(stream)?));
+        Ok(())
+    }
+
+    /// The multiprocessors that a stream's kernels may run on.
+    fn hipExtStreamGetCUMask(stream: hipStream_t, words: u32, mask: *mut u32) -> Result {
+        let stream = resolve(stream)?;
+        let (bits, units) =
+            (stream.device().properties()?.multiprocessors, units_per_bit(stream.device())?);
+        let needed = bits.div_ceil(u32::BITS);
+        require!(!mask.is_null() && words >= needed, "the mask needs {needed} words");
+        let is_set = |bit: &u32| {
+            stream.options().cu_mask.as_ref().is_none_or(|mask| mask.contains(bit * units))
+        };
+        for index in 0..needed {
+            let in_word = index * u32::BITS..bits.min((index + 1) * u32::BITS);
+            // SAFETY: the caller gave an array of at least that length.
+            unsafe {
+                mask.add(index as usize)
+                    .write(in_word.filter(is_set).map(|bit| 1 << (bit % u32::BITS)).sum())
+            };
+        }
+        Ok(())
+    }
+
+    /// A number that no other stream has.
+    fn hipStreamGetId(stream: hipStream_t, id: Out<u64>) -> Result {
+        id.set(resolve(stream)?.id())
     }
 
     /// The numbers of the lowest and the highest priority.

@@ -3,6 +3,8 @@
 use core::ffi::c_uint;
 
 c_types! {
+    handle hipCtx_t {}
+
     /// What `hipDeviceGetAttribute` is asked for.
     enum hipDeviceAttribute_t {
         hipDeviceAttributeEccEnabled = 0,

@@ -1,13 +1,45 @@
 //! Kernels and their launches.
 
-use core::ffi::{c_int, c_uint};
+use super::hipStream_t;
+use core::ffi::{c_int, c_uint, c_void};
 
 c_types! {
     /// A loaded code object.
     handle hipModule_t {}
 
     /// A kernel of a module.
-    handle hipFunction_t {}
+        handle hipFunction_t {}
+
+    struct hipLaunchParams {
+        func: *const c_void,
+        gridDim: dim3,
+        blockDim: dim3,
+        args: *const *const c_void,
+        sharedMem: usize,
+        stream: hipStream_t,
+    }
+
+    struct hipFunctionLaunchParams {
+        function: hipFunction_t,
+        gridDimX: c_uint,
+        gridDimY: c_uint,
+        gridDimZ: c_uint,
+        blockDimX: c_uint,
+        blockDimY: c_uint,
+        blockDimZ: c_uint,
+        sharedMemBytes: c_uint,
+        hStream: hipStream_t,
+        kernelParams: *const *const c_void,
+    }
+
+    flags c_uint {
+        hipCooperativeLaunchMultiDeviceNoPreSync = 0x1,
+        hipCooperativeLaunchMultiDeviceNoPostSync = 0x2,
+    }
+
+    flags c_uint {
+        hipOccupancyDisableCachingOverride = 0x1,
+    }
 
     /// The extent of a grid or a block.
     struct dim3 {

@@ -18,6 +18,23 @@ c_types! {
         hipStreamNonBlocking = 0x1,
     }
 
+        // hipStreamWaitValue32
+    flags c_uint {
+        hipStreamWaitValueGte = 0x0,
+        hipStreamWaitValueEq = 0x1,
+        hipStreamWaitValueAnd = 0x2,
+        hipStreamWaitValueNor = 0x3,
+    }
+
+    enum hipStreamBatchMemOpType {
+        hipStreamMemOpWaitValue32 = 0x1,
+        hipStreamMemOpWriteValue32 = 0x2,
+        hipStreamMemOpFlushRemoteWrites = 0x3,
+        hipStreamMemOpWaitValue64 = 0x4,
+        hipStreamMemOpWriteValue64 = 0x5,
+        hipStreamMemOpBarrier = 0x6,
+    }
+
     // hipEventCreateWithFlags
     flags c_uint {
         hipEventDefault = 0x0,

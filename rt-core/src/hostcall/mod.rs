@@ -4,12 +4,16 @@
 //! raises the signal and spins until the host has answered. The layout is that of the device
 //! library's `hostcall_impl.cl`.
 
-use crate::{
-    Cause, Chore, Device, MemoryKind, Result, shared_memory::SharedMemory, signal::SignalAt,
-};
+pub(crate) mod buffered;
+mod format;
+mod heap;
+mod messages;
+
+use crate::{Cause, Chore, Device, Result, shared_memory::SharedMemory, signal::SignalAt};
 use amdgpu_pm4::{GpuAddress, queue::AmdSignal};
 use core::{mem::offset_of, sync::atomic::Ordering::*};
-use kfd::{Buffer, Placement};
+use kfd::{Buffer, Mutex, Placement};
+use messages::Messages;
 use zerocopy::{Immutable, IntoBytes};
 
 #[derive(IntoBytes, Immutable)]
@@ -33,17 +37,29 @@ struct Header {
     control: u32,
 }
 
-/// Eight words for each of 64 lanes.
-const PAYLOAD_BYTES: usize = 64 * 8 * 8;
+/// What one lane sends.
+type Request = [u64; 8];
+
+const LANES: usize = 64;
+const PAYLOAD_BYTES: usize = LANES * size_of::<Request>();
 const SIGNAL: usize = 64;
 const HEADERS: usize = SIGNAL + size_of::<AmdSignal>();
-/// The state of the device library's `malloc` (H6).
-const HEAP_BYTES: usize = 128 << 10;
+/// The bit of a header's control word that the wave spins on.
+const READY: u32 = 1;
+
+// The services (H4, H6).
+const FUNCTION_CALL: u32 = 1;
+const PRINTF: u32 = 2;
+const DEVICE_MEMORY: u32 = 3;
 
 /// One queue's hostcall buffer.
 pub(crate) struct Hostcalls {
     buffer: Buffer,
-    index_mask: u64,
+    packets: usize,
+    /// The offset of the first payload.
+    payloads: usize,
+    /// Also held by whoever is serving.
+    messages: Mutex<Messages>,
 }
 
 impl Hostcalls {
@@ -75,38 +91,71 @@ impl Hostcalls {
             index_mask,
         };
         buffer.initialize(0, control);
-        Ok(Self { buffer, index_mask })
+        let messages = Mutex::new(device.runtime().host(), Messages::default());
+        Ok(Self { buffer, packets, payloads, messages })
     }
 
     pub fn address(&self) -> GpuAddress {
         self.buffer.address()
     }
 
-    /// No service is provided, so a call fails the GPU rather than leave its wave spinning.
-    pub fn serve(&self, _: &Device) -> core::result::Result<bool, Cause> {
-        match self.buffer.u64_at(offset_of!(Control, ready_stack)).load(Acquire) {
-            0 => Ok(false),
-            link => {
-                let header = HEADERS + (link & self.index_mask) as usize * size_of::<Header>();
-                Err(Cause::Hostcall(
-                    self.buffer.u32_at(header + offset_of!(Header, service)).load(Relaxed),
-                ))
-            }
+    /// Answers every call that is waiting, and says whether there was one (H3).
+    pub fn serve(&self, device: &Device) -> core::result::Result<bool, Cause> {
+        let ready = self.buffer.u64_at(offset_of!(Control, ready_stack));
+        if ready.load(Relaxed) == 0 {
+            return Ok(false);
         }
+        let mut messages = self.messages.lock();
+        let mut link = ready.swap(0, Acquire);
+        // A kernel can overwrite the buffer, so its links are not trusted to stay inside, or to end.
+        for _ in 0..self.packets {
+            let index = link as usize & (self.packets.next_power_of_two() - 1);
+            if link == 0 || index >= self.packets {
+                break;
+            }
+            let header = HEADERS + index * size_of::<Header>();
+            // Once the packet is answered, the wave puts it on the other stack.
+            link = self.buffer.u64_at(header + offset_of!(Header, next)).load(Relaxed);
+            let lanes = self.buffer.u64_at(header + offset_of!(Header, active_lanes)).load(Relaxed);
+            let service = self.buffer.u32_at(header + offset_of!(Header, service)).load(Relaxed);
+            for lane in (0..LANES).filter(|lane| lanes >> lane & 1 != 0) {
+                let start = self.payloads + index * PAYLOAD_BYTES + lane * size_of::<Request>();
+                let word = |nth: usize| self.buffer.u64_at(start + 8 * nth);
+                let request = core::array::from_fn(|nth| word(nth).load(Relaxed));
+                let reply = answer(device, &mut messages, service, request)
+                    .ok_or(Cause::Hostcall(service))?;
+                reply
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(nth, value)| word(nth).store(value, Relaxed));
+            }
+            self.buffer.u32_at(header + offset_of!(Header, control)).fetch_and(!READY, Release);
+        }
+        if link == 0 { Ok(true) } else { Err(Cause::MemoryViolation) }
     }
 }
 
-impl Device {
-    /// The zeroed memory in which the device library's `malloc` keeps its state (H6).
-    pub(crate) fn heap(&self) -> Result<GpuAddress> {
-        let make = || {
-            let (heap, stream) = (self.allocate(MemoryKind::Device, 0, HEAP_BYTES)?, self.stream());
-            // SAFETY: the memory is the device's, and nothing else has it.
-            let zeroed =
-                unsafe { stream.fill_raw(heap, 0u8, HEAP_BYTES) }.and(stream.synchronize());
-            // SAFETY: as above.
-            zeroed.map(|()| heap).inspect_err(|_| _ = unsafe { self.runtime().free(heap) })
-        };
-        self.activate()?.heap.get_or_make(make).copied()
+/// None if the request makes no sense (clr: devhostcall.cpp).
+fn answer(
+    device: &Device,
+    messages: &mut Messages,
+    service: u32,
+    request: Request,
+) -> Option<[u64; 2]> {
+    match service {
+        FUNCTION_CALL => {
+            let function = core::ptr::with_exposed_provenance::<()>(request[0] as usize);
+            let mut reply = [0; 2];
+            // SAFETY: whoever launched the kernel vouches for the function that it names.
+            unsafe {
+                let function: Option<unsafe extern "C" fn(*mut u64, *const u64)> =
+                    core::mem::transmute(function);
+                function?(reply.as_mut_ptr(), request[1..].as_ptr());
+            }
+            Some(reply)
+        }
+        PRINTF => messages.receive(device.runtime(), request),
+        DEVICE_MEMORY => heap::answer(device, request[0], request[1]).map(|address| [address, 0]),
+        _ => None,
     }
 }

@@ -10,6 +10,7 @@ pub(crate) use registry::{Contents, Registry};
 use crate::{Device, Error, Result, Runtime};
 use alloc::sync::Arc;
 use amdgpu_pm4::GpuAddress;
+use core::ptr::NonNull;
 use heap::Tier;
 use kfd::{BufferKind, Errno, Placement};
 
@@ -43,8 +44,8 @@ pub struct Allocation {
     pub bytes: usize,
     /// What it was asked for as.
     pub class: MemoryClass,
-    /// Whether it holds a module, and so cannot be freed.
-    pub is_code: bool,
+    /// False for a module's memory, and for registered pages.
+    pub can_be_freed: bool,
 }
 
 /// How much memory a device has, in bytes.
@@ -69,8 +70,27 @@ impl Device {
             return Ok(GpuAddress::new(address));
         }
 
+        self.allocate_anew(class, tier, bytes)
+    }
+
+    /// Allocates whole pages that nothing shares, aligned to a large page if they fill one.
+    pub(crate) fn allocate_pages(&self, bytes: usize) -> Result<GpuAddress> {
+        self.allocate_anew(
+            MemoryClass { kind: MemoryKind::Device, device: self.index(), tag: 0 },
+            None,
+            bytes,
+        )
+    }
+
+    fn allocate_anew(
+        &self,
+        class: MemoryClass,
+        tier: Option<Tier>,
+        bytes: usize,
+    ) -> Result<GpuAddress> {
+        let (registry, wanted) = (&self.runtime().0.memory, bytes.max(1) as u64);
         let len = tier.map_or(bytes, |_| Tier::BUFFER_BYTES);
-        let buffer = match kind {
+        let buffer = match class.kind {
             MemoryKind::Device => {
                 Arc::new(self.allocate_buffer(self.local_placement()?.data(), len)?)
             }
@@ -85,6 +105,35 @@ impl Device {
             }
         }
         .ok_or(Error::OutOfMemory { bytes })
+    }
+
+    /// Lets every GPU reach whole pages of the process's own memory, as if they were pinned, until
+    /// [`Runtime::unregister`].
+    ///
+    /// # Safety
+    ///
+    /// The pages stay mapped until then.
+    pub unsafe fn register(&self, start: NonNull<u8>, bytes: usize, tag: u32) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        let buffer =
+            self.system()?.share(unsafe { kfd::Buffer::register(self.gpu()?, start, bytes) }?)?;
+        let class = MemoryClass { kind: MemoryKind::Pinned, device: self.index(), tag };
+        self.runtime().0.memory.lock().insert(buffer, class, Contents::Registered);
+        Ok(())
+    }
+
+    /// Waits for all work, and frees all that was allocated through this device, by kernels too.
+    ///
+    /// # Safety
+    ///
+    /// None of it is used again, and none belongs to a [`Buffer`], a [`PinnedBuffer`] or a module.
+    pub unsafe fn free_all(&self) -> Result<()> {
+        self.runtime().synchronize()?;
+        self.reset_heap()?;
+        let freed = self.runtime().0.memory.lock().remove_allocations(self.index());
+        drop(freed);
+        self.synchronize()?;
+        self.queues().try_for_each(|queue| queue.reclaim_scratch(0))
     }
 
     /// The device's free and total memory.
@@ -137,7 +186,8 @@ impl Runtime {
     ///
     /// The allocation does not belong to a [`Buffer`] or a [`PinnedBuffer`], and is not used again.
     pub unsafe fn free(&self, address: GpuAddress) -> Result<()> {
-        let found = self.find(address).filter(|found| found.address == address && !found.is_code);
+        let found =
+            self.find(address).filter(|found| found.address == address && found.can_be_freed);
         let class = found.ok_or(Error::NotAllocated(address))?.class;
         match class.kind {
             MemoryKind::Device => self.device(class.device)?.synchronize()?,
@@ -155,6 +205,13 @@ impl Runtime {
         surplus.map(drop).ok_or(Error::NotAllocated(address))
     }
 
+    /// Waits for the work so far, and undoes [`Device::register`].
+    pub fn unregister(&self, start: GpuAddress) -> Result<()> {
+        self.synchronize()?;
+        let buffer = self.0.memory.lock().unregister(start.get());
+        buffer.map(drop).ok_or(Error::NotAllocated(start))
+    }
+
     /// Gives idle buffers back to the driver.
     pub fn trim(&self) {
         let idle = self.0.memory.lock().trim();
@@ -169,6 +226,9 @@ impl Runtime {
         match attempt() {
             Err(Error::OutOfMemory { .. }) => {
                 self.trim();
+                for device in self.active_devices() {
+                    device.queues().try_for_each(|queue| queue.reclaim_scratch(0))?;
+                }
                 attempt()
             }
             result => result,

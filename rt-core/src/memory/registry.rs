@@ -20,12 +20,20 @@ pub(crate) enum Contents {
     Shared(usize, Tier),
     /// A module's code and variables.
     Code(Arc<CodeObject>),
+    /// The process's own pages.
+    Registered,
 }
 
 struct Block {
     buffer: Arc<Buffer>,
     class: MemoryClass,
     contents: Contents,
+}
+
+impl Block {
+    fn holds_allocations(&self) -> bool {
+        matches!(self.contents, Contents::Whole(_) | Contents::Shared(..))
+    }
 }
 
 #[derive(Default)]
@@ -85,13 +93,13 @@ impl Registry {
         let range = match &block.contents {
             Contents::Whole(bytes) => base..base + bytes,
             Contents::Shared(heap, tier) => self.heaps[*heap].1.find(*tier, address)?,
-            Contents::Code(_) => base..base + block.buffer.size() as u64,
+            Contents::Code(_) | Contents::Registered => base..base + block.buffer.size() as u64,
         };
         range.contains(&address).then(|| Allocation {
             address: GpuAddress::new(range.start),
             bytes: (range.end - range.start) as usize,
             class: block.class,
-            is_code: matches!(block.contents, Contents::Code(_)),
+            can_be_freed: block.holds_allocations(),
         })
     }
 
@@ -104,6 +112,23 @@ impl Registry {
             _ => return None,
         };
         Some(surplus.and_then(|base| self.remove(base)))
+    }
+
+    pub(super) fn unregister(&mut self, base: u64) -> Option<Arc<Buffer>> {
+        matches!(self.blocks.get(&base)?.contents, Contents::Registered)
+            .then(|| self.remove(base))?
+    }
+
+    /// Takes out everything that was allocated through a device.
+    pub(super) fn remove_allocations(&mut self, device: usize) -> Vec<Arc<Buffer>> {
+        self.heaps
+            .iter_mut()
+            .filter(|(class, _)| class.device == device)
+            .for_each(|(_, heap)| *heap = Heap::default());
+        let blocks = self
+            .blocks
+            .extract_if(.., |_, block| block.class.device == device && block.holds_allocations());
+        blocks.map(|(_, block)| block.buffer).collect()
     }
 
     /// Takes the idle buffers out of every heap.

@@ -18,6 +18,12 @@ pub(crate) struct Builtins {
     pub copy_from_host: Plan,
     /// `fill(dst, pattern: u32, bytes: u64, threads: u32)`
     pub fill: Plan,
+    /// `wait_value(word, value: u64, mask: u64, bytes: u32, condition: u32)`
+    pub wait_value: Plan,
+    /// `write_value(word, value: u64, bytes: u32)`
+    pub write_value: Plan,
+    /// `gws_init(blocks_less_one: u32)`
+    pub gws_init: Option<Plan>,
     max_blocks: u32,
 }
 
@@ -39,7 +45,7 @@ impl Device {
     /// These are what copies other code to the GPU, so they stay in host memory, as ROCr's do.
     fn load_builtins(&self) -> Result<Builtins> {
         let (object, mut buffer, contents) = self.place(IMAGE, Placement::Host)?;
-        let (base, stream) = (buffer.address(), self.stream());
+        let (base, stream) = (buffer.address(), self.own_stream());
         buffer.initialize_bytes(&contents);
         stream.invalidate_code(base, contents.len())?;
         stream.synchronize()?;
@@ -50,10 +56,19 @@ impl Device {
             Plan::new(self, &object, base, index)
         };
         let max_blocks = self.node().compute_units() * BLOCKS_PER_CU;
-        let mut copy_from_host = plan("copy")?;
-        (copy_from_host.reads_host, copy_from_host.needs_services) = (true, true);
-        let builtins =
-            Builtins { copy: plan("copy")?, copy_from_host, fill: plan("fill")?, max_blocks };
+        let (mut copy_from_host, mut wait_value) = (plan("copy")?, plan("wait_value")?);
+        (copy_from_host.needs_services, copy_from_host.reads_host) = (true, true);
+        (wait_value.needs_services, wait_value.blocks) = (true, true);
+        wait_value.need = wait_value.need.after_marker();
+        let builtins = Builtins {
+            copy: plan("copy")?,
+            copy_from_host,
+            fill: plan("fill")?,
+            wait_value,
+            write_value: plan("write_value")?,
+            gws_init: self.generation().gws_barrier.then(|| plan("gws_init")).transpose()?,
+            max_blocks,
+        };
         self.register_code(buffer, &object);
         Ok(builtins)
     }

@@ -1,9 +1,12 @@
 //! Hidden arguments: what a kernel is told besides what its caller passes (C6).
 
-use crate::code::{self, HiddenArgument};
+use crate::{
+    Shape,
+    code::{self, HiddenArgument},
+};
 use alloc::{boxed::Box, vec::Vec};
 use amdgpu_pm4::GpuAddress;
-use core::mem::offset_of;
+use core::{mem::offset_of, ptr::NonNull};
 use zerocopy::{FromZeros, Immutable, IntoBytes};
 
 /// Every hidden argument, laid out as code objects from version 5 on have them (LLVM:
@@ -12,21 +15,21 @@ use zerocopy::{FromZeros, Immutable, IntoBytes};
 #[repr(C)]
 pub(crate) struct Hidden {
     /// Whole workgroups.
-    pub block_count: [u32; 3],
-    pub group_size: [u16; 3],
+    block_count: [u32; 3],
+    group_size: [u16; 3],
     /// The size of the last workgroup, if it is not whole.
-    pub remainder: [u16; 3],
+    remainder: [u16; 3],
     reserved0: [u8; 16],
     global_offset: [u64; 3],
     grid_dims: u16,
     reserved1: [u8; 6],
-    pub printf_buffer: GpuAddress,
+    printf_buffer: GpuAddress,
     pub hostcall_buffer: GpuAddress,
-    pub multigrid_sync: GpuAddress,
+    multigrid_sync: GpuAddress,
     pub heap: GpuAddress,
     default_queue: GpuAddress,
     completion_action: GpuAddress,
-    pub dynamic_lds_size: u32,
+    dynamic_lds_size: u32,
     reserved2: [u8; 68],
     private_base: u32,
     shared_base: u32,
@@ -36,9 +39,9 @@ pub(crate) struct Hidden {
 /// A range of [`Hidden`], and where it goes among a kernel's arguments.
 #[derive(Clone, Copy)]
 pub(crate) struct Run {
-    pub from: u32,
-    pub to: u32,
-    pub len: u32,
+    from: u32,
+    to: u32,
+    len: u32,
 }
 
 impl Hidden {
@@ -50,6 +53,34 @@ impl Hidden {
             shared_base: GpuAddress::new(gpu.apertures().lds_base).high(),
             queue,
             ..Self::new_zeroed()
+        }
+    }
+
+    /// Fills in the hidden arguments of a launch.
+    ///
+    /// # Safety
+    ///
+    /// `arguments` has room for the kernel that the runs are of.
+    #[inline]
+    pub unsafe fn write(
+        &mut self,
+        shape: &Shape,
+        group_size: [u16; 3],
+        runs: &[Run],
+        arguments: NonNull<u8>,
+    ) {
+        self.block_count = shape.blocks;
+        self.group_size = group_size;
+        self.remainder = shape.remainder.map(|size| size as u16);
+        self.dynamic_lds_size = shape.shared_bytes;
+        let values = NonNull::from(self.as_bytes()).cast::<u8>();
+        for &Run { from, to, len } in runs {
+            // SAFETY: a run lies within these values, and within the kernel's arguments.
+            unsafe {
+                arguments
+                    .add(to as usize)
+                    .copy_from_nonoverlapping(values.add(from as usize), len as usize)
+            }
         }
     }
 

@@ -2,6 +2,8 @@
 
 mod builtin;
 mod hidden;
+mod managed;
+mod occupancy;
 mod plan;
 
 pub(crate) use builtin::Builtins;
@@ -9,7 +11,7 @@ pub(crate) use hidden::Hidden;
 pub(crate) use plan::Plan;
 
 use crate::{
-    Device, Error, MemoryClass, MemoryKind, Result, Shape, Stream,
+    Device, Error, MemoryClass, MemoryKind, RawArguments, Result, Shape, Stream,
     code::{self, CodeObject, KernelKind},
     memory::Contents,
 };
@@ -26,6 +28,7 @@ struct Loaded {
     device: Device,
     object: Arc<CodeObject>,
     base: GpuAddress,
+    managed: managed::Variables,
     /// Whether its constructors have run, so that its destructors must.
     constructed: bool,
 }
@@ -53,11 +56,27 @@ impl Device {
     ///
     /// The constructors and destructors are kernels, which can write to any memory that the GPU maps.
     pub unsafe fn load(&self, image: &[u8]) -> Result<Module> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.load_sharing(image, &|_| None) }
+    }
+
+    /// [`load`](Self::load), with some `__managed__` variables in memory that the caller has.
+    /// `storage` is given each one's name; the module allocates and initialises the others itself.
+    ///
+    /// # Safety
+    ///
+    /// As for [`load`](Self::load), and this GPU maps the storage for as long as the module lives.
+    pub unsafe fn load_sharing(
+        &self,
+        image: &[u8],
+        storage: &dyn Fn(&str) -> Option<GpuAddress>,
+    ) -> Result<Module> {
         self.runtime().check()?;
-        let (object, buffer, contents) = self.place(image, self.local_placement()?)?;
-        let (base, stream) = (buffer.address(), self.stream());
+        let (object, buffer, mut contents) = self.place(image, self.local_placement()?)?;
+        let (base, stream) = (buffer.address(), self.own_stream());
+        let managed = managed::bind(self, &object, &mut contents, storage)?;
         self.register_code(buffer, &object);
-        let mut loaded = Loaded { device: self.clone(), object, base, constructed: false };
+        let mut loaded = Loaded { device: self.clone(), object, base, managed, constructed: false };
         // SAFETY: the buffer is as long as the contents, and is not freed while work is queued.
         unsafe { stream.upload_pageable(base, &contents) }?;
         stream.invalidate_code(base, contents.len())?;
@@ -103,7 +122,7 @@ impl Loaded {
         {
             let plan = Plan::new(&self.device, &self.object, self.base, index)?;
             // SAFETY: whoever loaded the module vouches for its kernels.
-            unsafe { stream.dispatch_packed(&plan, &Shape::new(1, 1), &[]) }?;
+            unsafe { stream.dispatch_plain(&plan, &Shape::new(1, 1), RawArguments::Values(&[])) }?;
         }
         stream.synchronize()
     }
@@ -115,7 +134,7 @@ impl Drop for Loaded {
             self.device.synchronize()?;
             if self.constructed {
                 // Destructors that cannot be launched are no reason to keep the memory.
-                let stream = self.device.stream();
+                let stream = self.device.own_stream();
                 self.run_all(&stream, KernelKind::Fini).or_else(|_| stream.synchronize())?;
             }
             Ok::<_, Error>(self.device.runtime().0.memory.lock().remove(self.base.get()))
@@ -148,6 +167,9 @@ impl Module {
 
     /// The global variable with exactly this name.
     pub fn variable(&self, name: &str) -> Result<Variable> {
+        if let Some((variable, _)) = self.0.managed.get(name) {
+            return Ok(*variable);
+        }
         let variable = self
             .code()
             .variable(name)

@@ -75,6 +75,10 @@ impl AqlQueue {
         unsafe { ring.add((index % PACKETS) as usize) }
     }
 
+    pub fn driver(&self) -> &kfd::Queue {
+        &self.queue
+    }
+
     /// The descriptor, which kernels may read.
     pub fn descriptor(&self) -> GpuAddress {
         self.control().address()
@@ -129,7 +133,7 @@ impl AqlQueue {
         SignalAt(self.control(), INACTIVE_SIGNAL).value()
     }
 
-    /// Changes the scratch. Firmware sees that only as it resumes from a stall (S6).
+    /// Changes the scratch. Firmware sees that only as it resumes (S6).
     pub fn set_scratch(&self, fields: &ScratchFields, once: bool) {
         let word = |offset| self.control().u32_at(offset);
         for (index, value) in fields.resource.into_iter().enumerate() {

@@ -7,11 +7,13 @@ mod save_area;
 pub(crate) mod scratch;
 pub(crate) mod sdma;
 
-pub(crate) use pool::{Lease, Queues};
+pub(crate) use pool::{Held, Lease, Purpose, Queues};
 pub(crate) use ring::{Full, MAX_ARGUMENT_BYTES, Marker, Need, Ring};
 
-use crate::{Cause, Device, Priority, Result, hostcall::Hostcalls, module::Hidden, stream::Class};
-use alloc::sync::Arc;
+use crate::{
+    Cause, Device, Result, callback::Callback, hostcall::Hostcalls, module::Hidden, stream::Class,
+};
+use alloc::{collections::VecDeque, sync::Arc};
 use amdgpu_pm4::GpuAddress;
 use core::sync::atomic::Ordering::Relaxed;
 use hardware::AqlQueue;
@@ -21,7 +23,6 @@ use scratch::Scratch;
 /// An AQL queue with all that its kernels need.
 pub(crate) struct ComputeQueue {
     hardware: Arc<AqlQueue>,
-    priority: Priority,
     pub state: Mutex<QueueState>,
     pub hostcalls: Lazy<Hostcalls>,
 }
@@ -35,22 +36,50 @@ pub(crate) struct QueueState {
     pub hidden: Hidden,
     /// The position after the last work from each class of stream.
     pub class_end: [u64; Class::COUNT],
+    /// The position after the last packet that waits for the host or for a value, which may take for ever.
+    pub blocked_until: u64,
+    pub callbacks: VecDeque<Callback>,
+    pub purpose: Purpose,
     /// Rises each time the queue is taken back from the streams that had it.
     epoch: u64,
 }
 
+impl QueueState {
+    /// Notes that the next `packets` may wait for ever. It first ends the work so far with a marker,
+    /// which streams that share the queue can follow from another. The ring needs room for that.
+    pub fn block(&mut self, device: &Device, packets: u64) -> Result<()> {
+        self.ring.covering(device, self.ring.position())?;
+        self.blocked_until = self.ring.position() + packets;
+        Ok(())
+    }
+
+    pub fn is_blocked(&mut self) -> bool {
+        self.ring.retire();
+        self.blocked_until > self.ring.completed()
+    }
+}
+
 impl ComputeQueue {
-    fn new(device: &Device, priority: Priority) -> Result<Self> {
-        let hardware = Arc::new(AqlQueue::new(device, priority.for_driver())?);
+    fn new(device: &Device, purpose: &Purpose) -> Result<Self> {
+        let hardware = Arc::new(AqlQueue::new(device, purpose.priority().for_driver())?);
+        match purpose {
+            Purpose::Masked(_, mask) => hardware.driver().set_cu_mask(mask)?,
+            // Even where grids meet through atomics, this has the scheduler run the queue alone.
+            Purpose::Cooperative if device.node().num_gws > 0 => hardware.driver().take_gws()?,
+            _ => {}
+        }
         let state = QueueState {
             ring: Ring::new(device, hardware.clone())?,
             scratch: Scratch::default(),
             hidden: Hidden::new(device.gpu()?, hardware.descriptor()),
             class_end: [0; Class::COUNT],
+            blocked_until: 0,
+            callbacks: VecDeque::new(),
+            purpose: purpose.clone(),
             epoch: 0,
         };
         let host = device.runtime().host();
-        Ok(Self { hardware, priority, state: Mutex::new(host, state), hostcalls: Lazy::new(host) })
+        Ok(Self { hardware, state: Mutex::new(host, state), hostcalls: Lazy::new(host) })
     }
 
     /// Waits until the rings may have room. The queue must not be locked.
@@ -78,6 +107,17 @@ impl ComputeQueue {
             state.scratch.serve(&self.hardware, state.ring.position())?;
         }
         Ok(called || stalled)
+    }
+
+    /// Frees the scratch that the queue keeps, if that is over `limit` bytes and the queue is known
+    /// to be idle. A queue that is locked, perhaps by the caller, is not.
+    pub fn reclaim_scratch(&self, limit: u64) -> Result<()> {
+        let Some(mut state) = self.state.try_lock() else { return Ok(()) };
+        state.ring.retire();
+        if state.ring.completed() == state.ring.position() {
+            state.scratch.reclaim(&self.hardware, limit)?;
+        }
+        Ok(())
     }
 
     /// The kernels of the packets around the read pointer, which is all that firmware shows of

@@ -5,12 +5,42 @@
 
 use super::{ComputeQueue, QueueState};
 use crate::{Device, Error, Priority, Result};
-use alloc::{boxed::Box, sync::Arc};
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicUsize, Ordering::*};
 use kfd::{Host, Mutex, MutexGuard};
 
 /// The driver gives a process 127 on each GPU (Q7).
 const MAX_QUEUES: usize = 120;
+
+/// What a queue is set up for.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Stream(Priority),
+    /// Runs on some compute units only.
+    Masked(Priority, Arc<[u32]>),
+    /// The runtime's own work, such as loading code.
+    Runtime,
+    /// Grids that must be resident all at once, and so run one at a time (Q23).
+    Cooperative,
+}
+
+impl Purpose {
+    pub(super) fn priority(&self) -> Priority {
+        match *self {
+            Self::Stream(priority) | Self::Masked(priority, _) => priority,
+            Self::Runtime | Self::Cooperative => Priority::Normal,
+        }
+    }
+
+    /// Whether an idle queue that was set up for `other` will do.
+    fn can_take(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Masked(ours, _), Self::Masked(theirs, _)) => ours == theirs,
+            (Self::Runtime, Self::Stream(Priority::Normal)) => true,
+            _ => self == other,
+        }
+    }
+}
 
 /// A stream's hold on a queue. It lapses once the stream's work there is complete and another
 /// stream wants a queue.
@@ -25,7 +55,7 @@ impl Lease {
     pub const NONE: Self = Self { index: usize::MAX, epoch: 0 };
 }
 
-type Held<'a> = (&'a ComputeQueue, MutexGuard<'a, QueueState>);
+pub(crate) type Held<'a> = (&'a ComputeQueue, MutexGuard<'a, QueueState>);
 
 /// One GPU's compute queues. The list only grows, so reading it takes no lock.
 pub(crate) struct Queues {
@@ -57,42 +87,61 @@ impl Queues {
 
     /// Takes back a queue whose work is complete, or else makes one, or else shares one.
     #[cold]
-    pub fn lend(&self, device: &Device, priority: Priority) -> Result<(Lease, Held<'_>)> {
-        let mut shared = self.lending.lock();
-        let pool = self.iter().enumerate().filter(|(_, queue)| queue.priority == priority);
-        for (index, queue) in pool.clone() {
+    pub fn lend(&self, device: &Device, purpose: &Purpose) -> Result<(Lease, Held<'_>)> {
+        let mut turn = self.lending.lock();
+        for (index, queue) in self.iter().enumerate() {
             let mut state = queue.state.lock();
             // A busy queue gets a marker, so the next search can tell when it has finished.
             let end = state.ring.position();
-            if state.ring.covering(device, end)?.is_none() {
+            if purpose.can_take(&state.purpose) && state.ring.covering(device, end)?.is_none() {
+                if let Purpose::Masked(_, mask) = purpose
+                    && *purpose != state.purpose
+                {
+                    queue.hardware.driver().set_cu_mask(mask)?;
+                    state.purpose = purpose.clone();
+                }
                 state.epoch += 1;
                 return Ok((Lease { index, epoch: state.epoch }, (queue, state)));
             }
         }
 
-        let size = pool.clone().count();
-        let grown = if size < device.runtime().settings().max_queues {
-            Some(self.grow(device, priority))
-        } else {
-            None
+        // The caller waits for the runtime's own work, so that never shares with a program's, which
+        // may be waiting for the caller.
+        let ordinary = Purpose::Stream(Priority::Normal);
+        let limit = device.runtime().settings().max_queues;
+        let (purpose, limit) = match purpose {
+            Purpose::Runtime if self.serving(&ordinary).len() < limit => (&ordinary, limit),
+            Purpose::Runtime | Purpose::Cooperative => (purpose, 1),
+            _ => (purpose, limit),
         };
+        let pool = self.serving(purpose);
+        let grown = (pool.len() < limit).then(|| self.grow(device, purpose));
         let (index, queue) = match grown {
             Some(Ok(grown)) => grown,
-            Some(Err(error)) if size == 0 => return Err(error),
+            Some(Err(error)) if pool.is_empty() => return Err(error),
             _ => {
-                *shared += 1;
-                pool.cycle().nth(*shared % size).expect("the pool is not empty")
+                *turn += 1;
+                let mut in_turn = pool.iter().cycle().skip(*turn % pool.len()).take(pool.len());
+                let running = in_turn.find(|(_, queue)| !queue.state.lock().is_blocked());
+                *running.unwrap_or(&pool[*turn % pool.len()])
             }
         };
         let state = queue.state.lock();
         Ok((Lease { index, epoch: state.epoch }, (queue, state)))
     }
 
-    fn grow(&self, device: &Device, priority: Priority) -> Result<(usize, &ComputeQueue)> {
+    fn serving(&self, purpose: &Purpose) -> Vec<(usize, &ComputeQueue)> {
+        self.iter()
+            .enumerate()
+            .filter(|(_, queue)| queue.state.lock().purpose == *purpose)
+            .collect()
+    }
+
+    fn grow(&self, device: &Device, purpose: &Purpose) -> Result<(usize, &ComputeQueue)> {
         let index = self.len.load(Relaxed);
         let slot =
             self.slots.get(index).ok_or(Error::Invalid("the GPU has no hardware queue left"))?;
-        let queue = slot.try_call_once(|| ComputeQueue::new(device, priority).map(Box::new))?;
+        let queue = slot.try_call_once(|| ComputeQueue::new(device, purpose).map(Box::new))?;
         self.len.store(index + 1, Release);
         Ok((index, queue))
     }

@@ -43,6 +43,17 @@ impl Need {
     /// A whole cache line each, which also covers scalar loads that read past the last argument.
     const MIN_ALIGNMENT: u32 = 64;
 
+    /// The same, with room for a marker before it.
+    pub fn after_marker(self) -> Self {
+        Self { packets: self.packets + 1, ..self }
+    }
+
+    /// The same arguments, followed by `bytes` more. Also gives the offset of those.
+    pub fn extended(self, bytes: usize) -> Option<(Self, u32)> {
+        let total = self.bytes.checked_add(bytes.try_into().ok()?)?;
+        Some((Self::with_arguments(total, self.mask + 1)?, self.bytes))
+    }
+
     pub const fn packets(packets: u32) -> Self {
         Self { packets, bytes: 0, mask: 0 }
     }
@@ -248,6 +259,41 @@ impl Ring {
     /// Keeps something alive until all that has been published completes.
     pub fn retain(&mut self, held: Arc<dyn Send + Sync>) {
         self.retained.push_back((self.head.packet, held));
+    }
+
+    /// Publishes a barrier packet that waits for one signal, or completes one, or both.
+    ///
+    /// # Safety
+    ///
+    /// The ring has room.
+    pub unsafe fn push_barrier(
+        &mut self,
+        fences: Fences,
+        awaited: Option<Arc<Signal>>,
+        completed: Option<Arc<Signal>>,
+    ) {
+        let handle = |signal: &Option<Arc<Signal>>| {
+            signal.as_ref().map_or(GpuAddress::NULL, |signal| signal.handle())
+        };
+        let mut dependencies = [GpuAddress::NULL; 5];
+        dependencies[0] = handle(&awaited);
+        // SAFETY: the ring keeps both signals.
+        unsafe { self.push(Barrier::and(fences, dependencies, handle(&completed))) };
+        awaited.into_iter().chain(completed).for_each(|signal| self.retain(signal));
+        self.acquire_from_system();
+    }
+
+    /// Completes `reached` once the earlier work's writes are visible to all, then waits for `resume`.
+    ///
+    /// # Safety
+    ///
+    /// The ring has room for two packets.
+    pub unsafe fn push_pause(&mut self, reached: Arc<Signal>, resume: Arc<Signal>) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            self.push_barrier(Fences::SYSTEM, None, Some(reached));
+            self.push_barrier(Fences { barrier: true, ..Fences::NONE }, Some(resume), None);
+        }
     }
 
     /// A marker that is ready for [`push_marker`](Self::push_marker).

@@ -33,10 +33,12 @@ pub(crate) struct Demand {
     pub wave_bytes: u64,
     pub waves_per_group: u32,
     pub groups: u64,
+    /// Whether all the groups must run at once.
+    pub resident: bool,
 }
 
 struct Backing {
-    _memory: Buffer,
+    memory: Buffer,
     fields: ScratchFields,
     wave_bytes: u64,
     waves_per_engine: u64,
@@ -60,7 +62,7 @@ impl Backing {
             tmpring_size: TmpringSize { waves: waves as u32, wave_bytes }.encode(family)?,
             wave64_lane_bytes: (wave_bytes / 64) as u32,
         };
-        Ok(Self { _memory: memory, fields, wave_bytes, waves_per_engine })
+        Ok(Self { memory, fields, wave_bytes, waves_per_engine })
     }
 
     fn serves(&self, wave_bytes: u64, waves_per_engine: u64) -> bool {
@@ -132,7 +134,12 @@ impl Scratch {
         let backing =
             match self.one_off.upgrade().filter(|shared| shared.serves(wave_bytes, wanted)) {
                 Some(shared) => shared,
-                None => self.allocate_one_off(device, wave_bytes, wanted, group)?,
+                None => self.allocate_one_off(
+                    device,
+                    wave_bytes,
+                    wanted,
+                    if demand.resident { wanted } else { group },
+                )?,
             };
         self.one_off = Arc::downgrade(&backing);
         self.planned_wave_bytes = 0;
@@ -140,7 +147,7 @@ impl Scratch {
         Ok(())
     }
 
-    /// When memory is short, fewer waves run at once.
+    /// When memory is short, fewer waves run at once, down to `group`.
     fn allocate_one_off(
         &self,
         device: &Device,
@@ -160,6 +167,18 @@ impl Scratch {
             waves = (waves / 2).max(group);
         }
         Backing::new(device, wave_bytes, group).map(Arc::new)
+    }
+
+    /// Frees all of an idle queue's scratch, if that is over `limit` bytes (S6).
+    pub(super) fn reclaim(&mut self, hardware: &AqlQueue, limit: u64) -> Result<()> {
+        let is_over = |backing: &Arc<Backing>| backing.memory.size() as u64 > limit;
+        if !self.kept.iter().chain(&self.installed).any(is_over) {
+            return Ok(());
+        }
+        hardware.driver().set_running(false)?;
+        hardware.set_scratch(&hardware.no_scratch, false);
+        *self = Self::default();
+        Ok(hardware.driver().set_running(true)?)
     }
 
     /// Answers a stall, if there is one. Firmware has drained the queue by then, so the scratch
@@ -193,8 +212,11 @@ impl Scratch {
                 while self.stalls.get(1).is_some_and(|next| Some(next.position) <= stalled) {
                     self.stalls.pop_front();
                 }
-                let Stall { backing, once, .. } =
-                    self.stalls.pop_front().ok_or(Cause::Unknown(code as u64))?;
+                let next = self.stalls.front().ok_or(Cause::Unknown(code as u64))?;
+                // If it stalled early, the next kernel's scratch serves, but must not be used up.
+                let is_due = Some(next.position) <= stalled;
+                let (backing, once) = (next.backing.clone(), next.once && is_due);
+                self.stalls.pop_front_if(|_| is_due);
                 hardware.set_scratch(&backing.fields, once);
                 self.installed = Some(backing);
                 hardware.stall().store(0, Release);

@@ -137,7 +137,7 @@ impl CopyEngines {
         let words = &mut self.words;
         words.clear();
         if let Some(after) = transfer.after {
-            words.extend(sdma::Poll::new(after.low_word(), Compare::Equal, 0).encode()?);
+            words.extend(sdma::Poll::new(after.value_address(), Compare::Equal, 0).encode()?);
         }
         if !device.host_link().xgmi {
             words.extend(sdma::HDP_FLUSH);
@@ -151,7 +151,7 @@ impl CopyEngines {
         if through_l2 {
             words.extend(sdma::Gcr::WRITE_BACK.encode()?);
         }
-        words.extend(sdma::Fence::new(family, done.low_word(), 0).encode()?);
+        words.extend(sdma::Fence::new(family, done.value_address(), 0).encode()?);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The work that the runtime itself gives a compute queue.
 
-use super::{Turn, launch::write_values};
-use crate::{Arguments, Error, Result, Stream, queue::Need};
+use super::Turn;
+use crate::{Arguments, Error, RawArguments::Values, Result, Stream, queue::Need};
 use amdgpu_pm4::{
     GpuAddress,
     aql::{Fences, Pm4Indirect},
@@ -32,7 +32,7 @@ impl Stream {
         let plan = if source == Source::Host { &builtins.copy_from_host } else { &builtins.copy };
         // SAFETY: the kernel touches only those ranges.
         (dst, src, bytes, threads)
-            .with_bytes(|values| unsafe { self.dispatch_values(plan, &shape, values) })
+            .with_bytes(|values| unsafe { self.dispatch_plain(plan, &shape, Values(values)) })
     }
 
     /// Copies a few bytes to the GPU by way of the argument ring, so the caller need not wait.
@@ -43,17 +43,14 @@ impl Stream {
     pub(super) unsafe fn upload_by_kernel(&self, dst: GpuAddress, src: &[u8]) -> Result<()> {
         let builtins = self.device.builtins()?;
         let (plan, (shape, threads)) = (&builtins.copy, builtins.shape(src.len()));
-        let start = plan.metadata().kernarg_size.next_multiple_of(16);
-        let need = u32::try_from(src.len())
-            .ok()
-            .and_then(|len| Need::with_arguments(start.checked_add(len)?, 16));
-        let need = need.ok_or(Error::Invalid("the upload does not fit in the argument ring"))?;
+        let too_long = Error::Invalid("the upload does not fit in the argument ring");
+        let (need, start) = plan.need.extended(src.len()).ok_or(too_long)?;
         let write = |to: NonNull<u8>, address: GpuAddress| {
             let arguments = (dst, address + start.into(), src.len(), threads);
             // SAFETY: the need covers the arguments and the data after them.
             unsafe {
                 to.add(start as usize).as_ptr().copy_from_nonoverlapping(src.as_ptr(), src.len());
-                arguments.with_bytes(|values| write_values(plan, to, values))
+                arguments.with_bytes(|values| Values(values).write(plan, to))
             }
         };
         // SAFETY: the kernel touches only its arguments and the destination.
@@ -63,7 +60,7 @@ impl Stream {
     /// # Safety
     ///
     /// This GPU maps the range until the fill is over.
-    pub(super) unsafe fn fill_by_kernel(
+    pub(crate) unsafe fn fill_by_kernel(
         &self,
         dst: GpuAddress,
         pattern: u32,
@@ -72,8 +69,9 @@ impl Stream {
         let builtins = self.device.builtins()?;
         let (shape, threads) = builtins.shape(bytes);
         // SAFETY: the kernel touches only that range.
-        (dst, pattern, bytes, threads)
-            .with_bytes(|values| unsafe { self.dispatch_values(&builtins.fill, &shape, values) })
+        (dst, pattern, bytes, threads).with_bytes(|values| unsafe {
+            self.dispatch_plain(&builtins.fill, &shape, Values(values))
+        })
     }
 
     /// Drops whatever the GPU has cached of code that was once at these addresses (C3).

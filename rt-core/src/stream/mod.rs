@@ -1,17 +1,22 @@
 //! Streams: work that runs in order.
 
 mod builtin;
+mod cooperative;
 mod launch;
 mod order;
 mod transfer;
+mod value;
 
+pub use cooperative::Grid;
 pub(crate) use order::{Activity, Class};
+pub use value::{Condition, Word};
 
 use crate::{
-    Device, Event, Result,
-    queue::{ComputeQueue, Lease, Marker, Need, QueueState},
+    CuMask, Device, Event, Result,
+    queue::{ComputeQueue, Held, Lease, Marker, Need, Purpose, QueueState},
 };
 use alloc::{sync::Arc, vec::Vec};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kfd::{Host, Mutex};
 
 /// Which queues the GPU's scheduler prefers.
@@ -42,6 +47,8 @@ pub struct StreamOptions {
     pub blocking: bool,
     /// Its priority.
     pub priority: Priority,
+    /// The compute units that its kernels may use, if not all.
+    pub cu_mask: Option<CuMask>,
 }
 
 /// A sequence of launches, copies and fills on one device. Each starts when the one before it has
@@ -56,8 +63,10 @@ pub struct Stream {
 }
 
 pub(crate) struct Inner {
+    id: u64,
     class: Class,
     options: StreamOptions,
+    purpose: Purpose,
     state: Mutex<State>,
 }
 
@@ -72,8 +81,28 @@ struct State {
 
 impl Inner {
     pub fn new(host: &Arc<dyn Host>, class: Class, options: StreamOptions) -> Arc<Self> {
+        let purpose = match &options.cu_mask {
+            Some(mask) => Purpose::Masked(options.priority, mask.0.clone()),
+            None => Purpose::Stream(options.priority),
+        };
+        Self::with_purpose(host, class, options, purpose)
+    }
+
+    pub fn with_purpose(
+        host: &Arc<dyn Host>,
+        class: Class,
+        options: StreamOptions,
+        purpose: Purpose,
+    ) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let state = State { lease: Lease::NONE, end: 0, waits: Vec::new(), seen_activity: 0 };
-        Arc::new(Self { class, options, state: Mutex::new(host, state) })
+        Arc::new(Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            class,
+            options,
+            purpose,
+            state: Mutex::new(host, state),
+        })
     }
 }
 
@@ -93,6 +122,11 @@ impl Stream {
     /// The device that it runs on.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// A number that no other stream in the process has, or has had.
+    pub fn id(&self) -> u64 {
+        self.inner.id
     }
 
     /// How it was set up.
@@ -131,7 +165,7 @@ impl Stream {
     /// Whether the work so far has finished.
     pub fn is_idle(&self) -> Result<bool> {
         let (own, others) = self.frontier()?;
-        self.device.runtime().poll()?;
+        self.device.runtime().look()?;
         Ok(others.iter().chain(&own).all(|marker| marker.signal.is_done()))
     }
 
@@ -160,6 +194,22 @@ impl Stream {
         Ok((own, state.waits.clone()))
     }
 
+    /// Gets a queue for a stream that has none, or that shares one which another stream has blocked:
+    /// that stream may be waiting for this one's next work.
+    #[cold]
+    fn change_queue<'a>(&'a self, state: &mut State, held: Option<Held<'a>>) -> Result<Held<'a>> {
+        if let Some((queue, mut locked)) = held {
+            if !locked.is_blocked() {
+                return Ok((queue, locked));
+            }
+            state.waits.extend(locked.ring.covering(&self.device, state.end)?);
+        }
+        let (lease, held) =
+            self.device.activate()?.queues.lend(&self.device, &self.inner.purpose)?;
+        (state.lease, state.end) = (lease, 0);
+        Ok(held)
+    }
+
     /// Publishes one piece of work: gets a queue, writes the waits that come first, and calls
     /// `write` once the rings have room for `need`. No lock is held while they are full.
     #[inline]
@@ -176,12 +226,8 @@ impl Stream {
             let state = &mut *guard;
             active.activity.gather(device, class, &mut state.seen_activity, &mut state.waits)?;
             let (queue, mut locked) = match active.queues.lock(state.lease) {
-                Some(held) => held,
-                None => {
-                    let (lease, held) = active.queues.lend(device, self.inner.options.priority)?;
-                    (state.lease, state.end) = (lease, 0);
-                    held
-                }
+                Some(held) if held.1.blocked_until <= state.end => held,
+                held => self.change_queue(state, held)?,
             };
 
             let before = locked.ring.position();

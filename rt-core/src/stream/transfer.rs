@@ -130,9 +130,18 @@ impl Stream {
         })
     }
 
+    /// Checks that the range lies in one allocation that this GPU maps.
+    pub(super) fn check_mapped(&self, address: GpuAddress, bytes: usize) -> Result<()> {
+        match self.locate(address, bytes)? {
+            Place::Local | Place::Pinned => Ok(()),
+            Place::Peer(_) => Err(Error::Invalid("the memory is another GPU's")),
+            Place::Pageable => Err(Error::NotAllocated(address)),
+        }
+    }
+
     /// Has another GPU do the work, between this stream's earlier and later work.
     fn on_peer(&self, owner: usize, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
-        let stream = self.device.runtime().device(owner)?.stream();
+        let stream = self.device.runtime().device(owner)?.own_stream();
         self.synchronize()?;
         work(&stream).and(stream.synchronize())
     }
@@ -264,7 +273,11 @@ impl Stream {
 
     /// Lends pinned memory to work on this stream, and takes it back when that is over. If that
     /// cannot be known, the memory is never used again.
-    fn with_staging(&self, bytes: usize, work: impl FnOnce(*mut u8) -> Result<()>) -> Result<()> {
+    pub(super) fn with_staging(
+        &self,
+        bytes: usize,
+        work: impl FnOnce(*mut u8) -> Result<()>,
+    ) -> Result<()> {
         let staging = self.device.allocate(MemoryKind::Pinned, 0, bytes)?;
         let result = work(ptr::with_exposed_provenance_mut(staging.get() as usize));
         self.synchronize()?;

@@ -1,5 +1,5 @@
 use crate::rig::*;
-use rt_core::{Error, LaunchError, Shape};
+use rt_core::{Error, LaunchError, RawArguments, Shape};
 
 #[test]
 fn saxpy_gives_the_right_answer() {
@@ -131,11 +131,15 @@ fn bad_launches_name_their_fault_and_harm_nothing() {
             LaunchError::ArgumentSize { index: 1, expected: 4, given: 8 }
         );
         assert_eq!(
-            problem(stream.launch_packed(&store, one, &[0; 8])),
+            problem(stream.launch_raw(&store, &one, RawArguments::Packed(&[0; 8]))),
             LaunchError::ArgumentBytes { expected: 12, given: 8 }
         );
         assert_eq!(
-            problem(stream.launch_raw(&store, one, [std::ptr::null(); 2].as_ptr())),
+            problem(stream.launch_raw(
+                &store,
+                &one,
+                RawArguments::Pointers([std::ptr::null(); 2].as_ptr())
+            )),
             LaunchError::NullArgument(0)
         );
         let elsewhere = rig.runtime.device(1).unwrap().stream();

@@ -1,0 +1,67 @@
+//! Waiting for a word of memory, and writing one. Kernels do both, as in AMD's runtime, so they work
+//! on any memory and every generation.
+
+use crate::{Argument, Arguments, Error, GpuAddress, RawArguments, Result, Shape, Stream};
+
+/// What a masked word must be for a wait to end. The numbers are those of `kernels/builtin.hip`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    /// At least the value, both being unsigned.
+    AtLeast,
+    /// The value.
+    Equal,
+    /// One of the value's set bits is set.
+    AnySet,
+    /// One of the value's clear bits, within the mask, is clear.
+    AnyClear,
+}
+
+/// `u32` or `u64`.
+pub trait Word: Argument + Into<u64> + Copy {}
+
+impl Word for u32 {}
+impl Word for u64 {}
+
+impl Stream {
+    /// Holds the stream's later work until a word of device or pinned memory meets a condition.
+    /// The host and other GPUs can end the wait only through pinned memory.
+    pub fn wait_value<T: Word>(
+        &self,
+        address: GpuAddress,
+        condition: Condition,
+        value: T,
+        mask: T,
+    ) -> Result<()> {
+        let plan = &self.device.builtins()?.wait_value;
+        let arguments =
+            (address, value.into(), mask.into(), self.word_bytes::<T>(address)?, condition as u32);
+
+        // SAFETY: the kernel only reads the word.
+        arguments.with_bytes(|values| unsafe {
+            self.dispatch_plain(plan, &Shape::new(1, 1), RawArguments::Values(values))
+        })
+    }
+
+    /// Writes a word of device or pinned memory, once the earlier work's writes are visible to all.
+    ///
+    /// # Safety
+    ///
+    /// If the memory is pinned, the host reaches the word only through atomics meanwhile.
+    pub unsafe fn write_value<T: Word>(&self, address: GpuAddress, value: T) -> Result<()> {
+        let plan = &self.device.builtins()?.write_value;
+        let arguments = (address, value.into(), self.word_bytes::<T>(address)?);
+        self.tail()?;
+        // SAFETY: the kernel touches only the word.
+        arguments.with_bytes(|values| unsafe {
+            self.dispatch_plain(plan, &Shape::new(1, 1), RawArguments::Values(values))
+        })
+    }
+
+    fn word_bytes<T>(&self, address: GpuAddress) -> Result<u32> {
+        self.check_mapped(address, size_of::<T>())?;
+        let is_aligned = address.is_aligned(size_of::<T>() as u64);
+        is_aligned
+            .then_some(size_of::<T>() as u32)
+            .ok_or(Error::Invalid("the word is not aligned to its size"))
+    }
+}
