@@ -20,7 +20,8 @@ pub struct Sim {
     #[arg(long = "gpu", value_name = "TARGET[:OPTION,...]", default_value = "gfx1100")]
     #[arg(value_delimiter = '+')]
     gpus: Vec<GpuConfig>,
-    /// Check each kernel's launch, and complete it without running it
+    /// Check each launch, and complete it without running it (but for kernels in host memory,
+    /// with which runtimes upload code)
     #[arg(long)]
     no_exec: bool,
     /// Take the worst legal reading of the hardware: stale caches, reordering, lost interrupts

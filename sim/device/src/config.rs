@@ -23,7 +23,8 @@ pub struct Config {
     pub gpus: Vec<GpuConfig>,
     /// The minor version of amdkfd's interface. Newer ioctls and flags are refused (K5).
     pub driver_minor: u32,
-    /// Whether kernels run. If not, a dispatch is checked and then completes at once.
+    /// Whether kernels in VRAM run. If not, their dispatches are checked and complete at once.
+    /// Those in host memory, with which runtimes copy and upload code, always run.
     pub execute: bool,
     /// The seed of harsh mode, which takes the worst legal reading of hardware.
     pub harsh: Option<u64>,

@@ -29,7 +29,6 @@ pub(super) struct Queue {
     pub not_before: Duration,
     /// An address in each mapping that it holds (Q8). The ring's is first.
     held: Vec<u64>,
-    has_gws: bool,
     _sdma_slot: Option<Arc<()>>,
 }
 
@@ -88,6 +87,8 @@ impl Call<'_> {
             doorbell,
             eop_buffer: args.eop_buffer_address,
             xcc: (args.queue_percentage >> 8 & 0xff) % chip.xccs,
+            cus: chip.cus,
+            has_gws: false,
         };
         let queue = Queue {
             gpu,
@@ -99,7 +100,6 @@ impl Call<'_> {
             progress: Progress::Idle,
             not_before: Duration::ZERO,
             held,
-            has_gws: false,
             _sdma_slot: sdma_slot,
         };
         self.process.queues.insert(id, queue);
@@ -327,13 +327,18 @@ impl Call<'_> {
         Ok(())
     }
 
-    /// The mask is checked. With no model of time, it changes nothing that a client can see.
+    /// The mask limits how many workgroups are resident. Bits past the last CU are ignored.
     pub(super) fn set_cu_mask(&mut self, args: &mut SetCuMaskArgs) -> Answer {
         if args.num_cu_mask == 0 || !args.num_cu_mask.is_multiple_of(32) {
             return Err(Errno::EINVAL.into());
         }
-        self.client().get_array::<u32>(args.cu_mask_ptr, args.num_cu_mask.min(1024) / 32)?;
-        self.queue(args.queue_id, Errno::EFAULT).map(drop)
+        let mask: Vec<u32> =
+            self.client().get_array(args.cu_mask_ptr, args.num_cu_mask.min(1024) / 32)?;
+        let gpu = self.queue(args.queue_id, Errno::EFAULT)?.gpu;
+        let is_set =
+            |cu: &u32| mask.get(*cu as usize / 32).is_some_and(|word| word >> (cu % 32) & 1 != 0);
+        let cus = (0..self.common.config.gpus[gpu].chip().cus).filter(is_set).count() as u32;
+        self.queue(args.queue_id, Errno::EFAULT).map(|queue| queue.ring.cus = cus)
     }
 
     pub(super) fn alloc_queue_gws(&mut self, args: &mut AllocQueueGwsArgs) -> Answer {
@@ -341,12 +346,14 @@ impl Call<'_> {
         if self.common.config.gpus[gpu].chip().gws == 0 {
             return Err(Errno::ENODEV.into());
         }
-        match (wanted, self.process.queues.values().any(|queue| queue.gpu == gpu && queue.has_gws))
-        {
+        match (
+            wanted,
+            self.process.queues.values().any(|queue| queue.gpu == gpu && queue.ring.has_gws),
+        ) {
             (true, true) => return refuse(Rule::Q23, Errno::EBUSY, "another queue has the GWS"),
             (false, false) => return refuse(Rule::Q23, Errno::EINVAL, "no queue has the GWS"),
             _ => args.first_gws = 0,
         }
-        self.queue(args.queue_id, Errno::EINVAL).map(|queue| queue.has_gws = wanted)
+        self.queue(args.queue_id, Errno::EINVAL).map(|queue| queue.ring.has_gws = wanted)
     }
 }

@@ -1,10 +1,11 @@
 //! Giving each queue its turn, and telling the client when one stops.
 
 use super::{Call, System, queue::SILENT};
-use crate::engine::{Effect, Engine, Port, Position, Progress, Stop};
+use crate::engine::{Effect, Engine, Port, Position, Progress, Stop, unsupported};
 use crate::{Record, Rule, memory::Bus, memory::PAGE, topology::gpu_id};
 use kfd::{Errno, uapi::*};
 use sim_isa::{AccessKind, Fault, FaultCause};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -86,7 +87,9 @@ impl Call<'_> {
             execute: common.config.execute,
             at: Position::default(),
         };
-        let stop = match work(&mut queue.engine, &mut port) {
+        // A panic would otherwise end the GPU's thread, and leave every client waiting.
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut queue.engine, &mut port)));
+        let stop = match outcome.unwrap_or_else(|_| unsupported("the simulator itself failed")) {
             Ok(progress) => {
                 queue.progress = progress;
                 return progress;
@@ -100,6 +103,16 @@ impl Call<'_> {
             common.journal.report(stop.verdict, message);
             match stop.effect {
                 Effect::PageFault(fault) => self.report_page_fault(gpu, fault),
+                Effect::WaveFault(fault) => {
+                    if context.shaders.trap_handler.is_some()
+                        && process.runtime_enabled
+                        && common.harsh.one_in(2)
+                    {
+                        let errors = 1 << (EC_QUEUE_WAVE_MEMORY_VIOLATION - 1);
+                        self.report_queue_error(gpu, save_area, errors);
+                    }
+                    self.report_page_fault(gpu, fault);
+                }
                 Effect::QueueError(errors) => self.report_queue_error(gpu, save_area, errors),
                 Effect::Hang => self.reset(gpu),
             }

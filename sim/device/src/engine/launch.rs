@@ -3,9 +3,11 @@
 use super::{Effect, Port, Position, Progress, Step, Stop, hang, reject};
 use crate::memory::ShaderBus;
 use crate::{Record, Rule, Verdict};
+use amdgpu_pm4::descriptor::Rsrc1;
 use kfd::uapi::*;
 use sim_isa::{Dispatch, DispatchError, ErrorKind, Status, Workgroup};
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +18,9 @@ const PATIENCE: u64 = 256 << 10;
 /// In harsh mode: how many workgroups interleave, and how many start out of order.
 const INTERLEAVED: usize = 3;
 const SHUFFLED: usize = 64;
+
+/// The hole between the two halves of the address space (linux: AMDGPU_GMC_HOLE_START).
+const UNTRANSLATED: Range<u64> = 1 << 47..0xffff_8000_0000_0000;
 
 /// A place for a workgroup on a compute unit.
 struct Seat {
@@ -56,10 +61,10 @@ impl Launch {
     ) -> Step<Self> {
         let workgroup = new_workgroup(&dispatch)?;
         let (chip, waves) = (port.chip, dispatch.waves_per_workgroup());
-        // From gfx10 on a workgroup may span two CUs.
-        let mut per_cu = (chip.simds_per_cu * chip.waves_per_simd / waves).max(1);
-        per_cu = per_cu.min((chip.lds_kib << 10) / dispatch.lds_bytes.max(1));
-        let mut most_seats = chip.cus * per_cu.max(1);
+        if port.ring.cus == 0 {
+            return hang(Rule::Q2, "the queue's mask leaves it no compute unit");
+        }
+        let mut most_seats = resident_workgroups(port, &dispatch);
         let mut scratch_claim = None;
         if scratch_slots > 0 {
             if scratch_slots / chip.scratch_partitions() < waves {
@@ -77,13 +82,16 @@ impl Launch {
         }
         let all = dispatch.workgroup_counts();
         let counts = [0, 1, 2].map(|axis| all[axis].saturating_sub(first[axis]));
+        // Without execution, kernels in host memory still run: loaders upload code with them.
+        let in_vram = port.bus.buffer(dispatch.entry).is_some_and(|buffer| buffer.is_vram());
+        let counts = if port.execute || !in_vram { counts } else { [0; 3] };
         port.shaders.launches += 1;
         let mut launch = Self {
             id: port.shaders.launches,
             at: port.at,
             dispatch,
             first,
-            counts: if port.execute { counts } else { [0; 3] },
+            counts,
             listed: 0,
             upcoming: Vec::new(),
             running: VecDeque::new(),
@@ -95,6 +103,9 @@ impl Launch {
             saw_stale_data: false,
             trap_report: None,
         };
+        if port.ring.has_gws && launch.total() > most_seats.into() {
+            port.imprudent(Rule::Q23, format!("only {most_seats} workgroups can be resident"));
+        }
         let seat = launch.new_seat(port, workgroup);
         launch.vacant.push(seat);
         Ok(launch)
@@ -234,8 +245,13 @@ impl Launch {
         };
         let report = self.trap_report.filter(|data| data & 0x3ff == port.ring.doorbell);
         match (&error.kind, port.shaders.trap_handler, report) {
+            // An address with no page table at all never reaches the driver as a page fault.
+            (ErrorKind::Fault(fault), Some(_), _) if UNTRANSLATED.contains(&fault.address) => {
+                let errors = 1 << (EC_QUEUE_WAVE_APERTURE_VIOLATION - 1);
+                stop(Effect::QueueError(errors), Verdict::KernelFault, "")
+            }
             (&ErrorKind::Fault(fault), ..) => {
-                stop(Effect::PageFault(fault), Verdict::KernelFault, "")
+                stop(Effect::WaveFault(fault), Verdict::KernelFault, "")
             }
             (ErrorKind::UnknownInstruction(_), ..) => stop(Effect::Hang, Verdict::Unsupported, ""),
             (_, None, _) => {
@@ -288,6 +304,18 @@ impl Launch {
         });
         drop(self.scratch_claim);
     }
+}
+
+/// How many workgroups the queue's compute units hold. From gfx10 on, they pool in pairs.
+fn resident_workgroups(port: &Port, dispatch: &Dispatch) -> u32 {
+    let (chip, lanes) = (port.chip, dispatch.wave_size.lanes() as u32);
+    let pooled = if chip.is_cdna() { 1 } else { 2 };
+    let wave_bytes = Rsrc1(dispatch.rsrc1).vgprs(chip.packets(), lanes) * lanes * 4;
+    let per_simd =
+        chip.waves_per_simd.min((chip.vgpr_kib_per_cu << 10) / chip.simds_per_cu / wave_bytes);
+    let by_waves = pooled * chip.simds_per_cu * per_simd / dispatch.waves_per_workgroup();
+    let by_lds = pooled * (chip.lds_kib << 10) / dispatch.lds_bytes.max(1);
+    port.ring.cus.div_ceil(pooled) * by_waves.min(by_lds).max(1)
 }
 
 /// linux: KFD_CTXID0_TRAP_CODE.

@@ -39,6 +39,8 @@ pub(crate) struct Stop {
 
 pub(crate) enum Effect {
     PageFault(Fault),
+    /// A wave's page fault, which its trap handler may report too.
+    WaveFault(Fault),
     /// Bit `code - 1` is set for each `EC_QUEUE_*` code.
     QueueError(u64),
     /// Hardware would hang. The simulator resets the GPU, so that the client's waits end.
@@ -65,7 +67,7 @@ fn hang<T>(rule: Rule, why: impl Display) -> Step<T> {
     Err(Stop { effect: Effect::Hang, verdict: Verdict::Refused(rule), message: why.to_string() })
 }
 
-fn unsupported<T>(what: impl Display) -> Step<T> {
+pub(crate) fn unsupported<T>(what: impl Display) -> Step<T> {
     Err(Stop { effect: Effect::Hang, verdict: Verdict::Unsupported, message: what.to_string() })
 }
 
@@ -81,6 +83,10 @@ pub(crate) struct Ring {
     pub eop_buffer: u64,
     /// The XCC of a PM4 queue.
     pub xcc: u32,
+    /// How many compute units its mask leaves it.
+    pub cus: u32,
+    /// Whether it is the queue for cooperative launches (Q23).
+    pub has_gws: bool,
 }
 
 /// What an engine is working on, for messages.

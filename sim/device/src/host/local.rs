@@ -36,6 +36,16 @@ impl Local {
     }
 }
 
+/// The end of the host is the end of its simulated process, address space and all.
+impl Drop for Local {
+    fn drop(&mut self) {
+        for (range, ()) in self.tables().reservations.remove(0..u64::MAX) {
+            // SAFETY: The host reserved this range, and nobody holds the host any more.
+            _ = unsafe { rustix::mm::munmap(range.start as _, (range.end - range.start) as usize) };
+        }
+    }
+}
+
 type Transfer = unsafe extern "C" fn(
     libc::pid_t,
     *const libc::iovec,

@@ -24,7 +24,7 @@ const POLL_PERIOD: Duration = Duration::from_micros(50);
 /// A [`Host`] that is a simulated machine. Clones are handles to the same one.
 ///
 /// A [`Finding`] that fails the run panics, in the next call to the host or when the last handle
-/// is dropped, so that it fails the test that caused it.
+/// is dropped, so that it fails the test that caused it. Reservations end with the last handle.
 ///
 /// ```
 /// use sim_device::{Config, SimHost};

@@ -129,3 +129,15 @@ fn k14_a_handler_reports_through_the_queue() {
     assert_eq!(rig.verdicts(), [Verdict::KernelFault]);
     abort(Some(&S_SETHALT_1.to_le_bytes())).0.assert_stopped(Rule::K14);
 }
+
+#[test]
+fn k14_an_address_outside_every_aperture_is_a_queue_error() {
+    let rig = Rig::new("gfx1100");
+    let (tba_addr, gpu_id) = (rig.holding(TRAP_HANDLER), rig.ids[0]);
+    rig.ioctl(SetTrapHandlerArgs { tba_addr, gpu_id, ..Default::default() }).unwrap();
+    let (queue, kernels) = rig.ready(TEST_KERNELS);
+    queue.push(rig.dispatch(&kernels, "store", &[0xdead_beef_0000_0000, 0]));
+    assert_eq!(rig.verdicts(), [Verdict::KernelFault]);
+    assert_eq!(queue.plan.error.value(), 1 << (EC_QUEUE_WAVE_APERTURE_VIOLATION - 1));
+    assert_eq!(rig.wait(rig.fault_event, 0, 0), None);
+}

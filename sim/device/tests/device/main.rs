@@ -3,6 +3,7 @@
 mod aql;
 mod driver;
 mod events;
+mod garbage;
 mod harsh;
 mod host;
 mod pm4;

@@ -197,3 +197,24 @@ fn a_suspended_queue_keeps_its_work_for_later() {
         assert_eq!(signal.value(), value);
     }
 }
+
+#[test]
+fn q23_a_cooperative_grid_fits_the_compute_units_that_its_queue_has() {
+    let rig = Rig::new("gfx90a");
+    let (queue, kernels) = rig.ready(TEST_KERNELS);
+    let queue_id = queue.plan.args.queue_id;
+    rig.ioctl(AllocQueueGwsArgs { queue_id, num_gws: 1, ..Default::default() }).unwrap();
+    let launch = |mask: u32, workgroups| {
+        let cu_mask_ptr = rig.holding(&mask);
+        rig.ioctl(SetCuMaskArgs { queue_id, num_cu_mask: 32, cu_mask_ptr }).unwrap();
+        let mut packet = rig.dispatch(&kernels, "store", &[cu_mask_ptr, 1]);
+        (packet.grid_size[0], packet.group_segment_size) = (workgroups, 32 << 10);
+        queue.push(packet);
+    };
+    launch(0b1011, 6);
+    rig.assert_clean();
+    launch(0b1011, 7);
+    rig.assert_imprudent(Rule::Q23);
+    launch(0, 1);
+    rig.assert_stopped(Rule::Q2);
+}
