@@ -26,7 +26,8 @@ void measure(const char* name, int batches, int batch, Operation operation) {
     CHECK(hipGetLastError());
     CHECK(hipDeviceSynchronize());
   }
-  CALLGRIND_DUMP_STATS_AT((std::to_string(batches * batch) + " " + name).c_str());
+  const std::string label = std::to_string(batches * batch) + " " + name;
+  CALLGRIND_DUMP_STATS_AT(label.c_str());
 }
 
 int main(int argc, char** argv) {

@@ -2,19 +2,26 @@
 
 mod calls;
 
-use crate::dist;
+use crate::{cargo, dist};
 use anyhow::Result;
+use toolchain::Run;
 
 #[derive(clap::Args)]
 pub struct Bench {
-    /// Measure only our library's calls
+    /// Only count our library's instructions, and hold them to their limits
     #[arg(long)]
-    ours_only: bool,
+    check: bool,
 }
 
 impl Bench {
     pub fn run(self) -> Result<()> {
         dist::run()?;
-        calls::run(!self.ours_only)
+        if !self.check {
+            cargo()
+                .args(["bench", "--quiet", "--package=bellpull-sim-isa", "--bench=throughput"])
+                .run()?;
+            println!();
+        }
+        calls::run(!self.check)
     }
 }
