@@ -5,3 +5,4 @@ mod bare;
 mod dist;
 mod library;
 mod programs;
+mod traces;
