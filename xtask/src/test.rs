@@ -1,6 +1,6 @@
 //! `cargo xtask test`.
 
-use crate::{cargo, dist, kernels, no_std};
+use crate::{cargo, conformance::Conformance, dist, kernels, no_std};
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
@@ -33,9 +33,10 @@ impl Test {
             tally.count(&line);
         }
         let status = tests.wait()?;
+        let conformance = if self.all { Conformance::run_quick() } else { Ok(()) };
         print!("{tally}");
         ensure!(status.success(), "the tests failed");
-        Ok(())
+        conformance
     }
 }
 

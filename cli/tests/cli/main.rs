@@ -1,6 +1,8 @@
 //! Drives the real binary.
 
+mod demo;
 mod driver;
+mod info;
 mod inspect;
 mod run;
 mod sim;

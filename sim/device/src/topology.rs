@@ -44,6 +44,8 @@ impl Config {
         let system = properties! { platform_oem: 0, platform_id: 0, platform_rev: 1, };
         let mut files = BTreeMap::from([
             ("/sys/module/amdgpu/initstate".into(), "live\n".into()),
+            // kfdtest shortens its stress tests for an emulated GPU.
+            ("/sys/module/amdgpu/parameters/emu_mode".into(), "1\n".into()),
             (format!("{ROOT}/generation_id"), format!("{}\n", self.gpus.len() + 1)),
             (format!("{ROOT}/system_properties"), lines(&system)),
         ]);

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::{fmt, time::Duration};
-use toolchain::{Run, workspace, wrapped};
+use toolchain::{workspace, wrapped};
 
 const HARSH_SEED: &str = "1";
 /// The exit status of `timeout` when the time ran out.
@@ -67,19 +67,12 @@ pub struct CaseResult {
 }
 
 pub struct Runner {
-    bellpull: PathBuf,
-    again: bool,
+    pub bellpull: PathBuf,
+    /// Whether to repeat cases that have passed.
+    pub again: bool,
 }
 
 impl Runner {
-    pub fn new(again: bool) -> Result<Self> {
-        let target = workspace().join("target");
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--package=bellpull", "--target-dir"]).arg(&target);
-        cargo.current_dir(workspace()).run()?;
-        Ok(Self { bellpull: target.join("debug/bellpull"), again })
-    }
-
     pub fn run(&self, suite: &str, case: &Case) -> Result<CaseResult> {
         let folder = workspace().join("target/conformance").join(suite);
         let stem = case.to_string().replace(|c: char| !c.is_alphanumeric() && c != '.', "-");

@@ -16,11 +16,58 @@ const GROUPS: [&str; 5] =
 const HARNESS: [&str; 4] =
     ["KFDBaseComponentTest", "KFDTestMain", "KFDTestUtil", "KFDTestUtilQueue"];
 
-/// A case, the target on which it is left out (empty for all), and the reason.
-const LEFT_OUT: &[(&str, &str, &str)] = &[];
+/// The start of some cases' names, the target (empty for all), and why they are left out there.
+const LEFT_OUT: &[(&str, &str, &str)] = &[
+    ("KFDEventTest.MeasureInterruptConsumption", "", "it is a benchmark that never ends"),
+    ("KFDLocalMemoryTest.Fragmentation", "", "it is a long benchmark, and AMD leaves it out too"),
+    (
+        "KFDMemoryTest.CheckZeroInitializationSysMem",
+        "",
+        "it dirties 8 GiB of the real host's memory",
+    ),
+    (
+        "KFDQMTest.BasicCuMasking",
+        "",
+        "it checks speed, which is not simulated; AMD leaves it out too",
+    ),
+    ("KFDQMTest.QueuePriorityOn", "", "it compares speeds, which are not simulated"),
+    ("KFDQMTest.SdmaEventInterrupt", "", "it is a long stress test, and AMD leaves it out too"),
+    (
+        "KFDQMTest.mGPUShareBO",
+        "",
+        "it uses a buffer on a GPU that has not mapped it; AMD leaves it out too",
+    ),
+    (
+        "KFDQMTest.CreateAqlCpQueue",
+        "gfx1100",
+        "its write pointer breaks Q3; AMD leaves it out there too",
+    ),
+];
 
-/// A case (empty for all), and what it may do.
-const WAIVERS: &[(&str, Waiver)] = &[];
+/// The start of some cases' names, and what they may do.
+const WAIVERS: &[(&str, Waiver)] = &[
+    ("KFD", Waiver { rule: "K8", reason: "it never calls RUNTIME_ENABLE" }),
+    ("KFD", Waiver { rule: "K12", reason: "it makes no events for faults and resets" }),
+    ("KFD", Waiver { rule: "Q6", reason: "it asks for no report of queue errors" }),
+    ("KFD", Waiver { rule: "Q18", reason: "it sends no GCR around copies" }),
+    ("KFD", Waiver { rule: "Q19", reason: "it signals the end of a copy with WRITE" }),
+    ("KFD", Waiver { rule: "Q21", reason: "it leaves RSRC3 unset on gfx11" }),
+    (
+        "KFDQMTest.CreateAqlCpQueue",
+        Waiver { rule: "Q11", reason: "an unused queue has no amd_queue_t" },
+    ),
+    (
+        "KFDMemoryTest.FlatScratchAccess",
+        Waiver { rule: "S3", reason: "a test backs only the waves that it runs" },
+    ),
+];
+
+/// A case, and a variable of libhsakmt's that it needs.
+const VARIABLES: &[(&str, &str, &str)] = &[
+    // The launcher cannot make a GPU's atomic on userptr memory atomic for the CPU too.
+    ("KFDQMTest.Atomics", "HSA_USERPTR_FOR_PAGED_MEM", "0"),
+    ("KFDMemoryTest.PtraceAccessInvisibleVram", "HSA_DEBUG", "1"),
+];
 
 pub fn cases() -> Result<Vec<Case>> {
     let program = build()?;
@@ -31,12 +78,15 @@ pub fn cases() -> Result<Vec<Case>> {
 
 fn case(program: &Path, name: &str, target: &str) -> Case {
     let left_out =
-        LEFT_OUT.iter().find(|&&(case, on, _)| case == name && ["", target].contains(&on));
-    let waivers = WAIVERS.iter().filter(|(case, _)| ["", name].contains(case));
-    let (program, filter) = (program.to_owned(), format!("--gtest_filter={name}"));
+        LEFT_OUT.iter().find(|(cases, on, _)| name.starts_with(cases) && target.starts_with(on));
+    let waivers = WAIVERS.iter().filter(|(cases, _)| name.starts_with(cases));
+    let (program, case) = (program.to_owned(), name.to_owned());
     let command = move || {
         let mut command = Command::new(&program);
-        command.arg(&filter);
+        // One case waits for the whole of this time, in milliseconds.
+        command.args([&format!("--gtest_filter={case}"), "--timeout", "15000"]);
+        let variables = VARIABLES.iter().filter(|(needy, ..)| *needy == case);
+        command.envs(variables.map(|(_, variable, value)| (variable, value)));
         Ok(command)
     };
     let plan = match left_out {

@@ -6,11 +6,13 @@ mod kfdtest;
 mod report;
 mod tinygrad;
 
+use crate::{cargo, dist};
 use anyhow::{Result, ensure};
 use case::{Case, Runner};
 use clap::ValueEnum;
 use report::Report;
-use std::time::Instant;
+use std::{path::PathBuf, time::Instant};
+use toolchain::{Run, workspace};
 
 /// The generations that every suite runs on: one RDNA, one CDNA.
 const TARGETS: [&str; 2] = ["gfx1100", "gfx942"];
@@ -63,13 +65,26 @@ impl Suite {
 }
 
 impl Conformance {
+    /// The part that `cargo xtask test --all` runs, once it has built what we ship.
+    pub fn run_quick() -> Result<()> {
+        let quick = Self { suites: Vec::new(), quick: true, only: Vec::new(), again: true };
+        quick.run_on(dist::path("bin/bellpull"))
+    }
+
+    /// The development profile optimises the simulator, and rebuilds far sooner after a fix.
     pub fn run(self) -> Result<()> {
+        let target = workspace().join("target");
+        cargo().args(["build", "--package=bellpull", "--target-dir"]).arg(&target).run()?;
+        self.run_on(target.join("debug/bellpull"))
+    }
+
+    fn run_on(self, bellpull: PathBuf) -> Result<()> {
         let suites = match &self.suites[..] {
             [] if self.quick => &[Suite::Hip6],
             [] => Suite::value_variants(),
             chosen => chosen,
         };
-        let runner = Runner::new(self.again)?;
+        let runner = Runner { bellpull, again: self.again };
         let mut report = Report::default();
         for suite in suites {
             let name = suite.name();

@@ -63,3 +63,24 @@ fn python() -> Result<Command> {
     command.env("PYTHONPATH", packages);
     Ok(command)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs ruff and mypy"]
+    fn the_script_is_tidy_and_typed() -> Result<()> {
+        let bin = conda::install(&["ruff", "mypy", "numpy"])?.join("bin");
+        for check in [
+            "ruff check --no-cache",
+            "ruff format --no-cache --check --line-length=100",
+            "mypy --strict --cache-dir=/dev/null --ignore-missing-imports",
+        ] {
+            let mut words = check.split(' ');
+            let tool = bin.join(words.next().unwrap_or_default());
+            Command::new(tool).args(words).arg(workspace().join(SCRIPT)).read()?;
+        }
+        Ok(())
+    }
+}

@@ -1,7 +1,6 @@
 """Checks tinygrad's direct AMD backend against NumPy. The argument names one case."""
 
 import sys
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +34,7 @@ def convolution() -> None:
 
 
 def training() -> None:
-    """Five steps of gradient descent on a two-layer classifier, with NumPy's gradients written out."""
+    """Five steps of gradient descent on a two-layer classifier."""
     batch, classes, rate = 32, 10, 0.1
     inputs, labels = random(batch, 16), generator.integers(classes, size=batch, dtype=np.int32)
     first, second = random(16, 32) / 4, random(32, classes) / 4
@@ -57,7 +56,7 @@ def training() -> None:
         check(weights[1], second)
 
 
-CASES: dict[str, Callable[[], None]] = {case.__name__: case for case in [matmul, convolution, training]}
+CASES = {case.__name__: case for case in [matmul, convolution, training]}
 
 if __name__ == "__main__":
     CASES[sys.argv[1]]()
