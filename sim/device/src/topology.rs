@@ -80,11 +80,13 @@ impl Config {
     }
 
     fn cpu_node(&self) -> Node {
+        // ROCr takes this link as leave to store into VRAM (linux: kfd_fill_gpu_direct_io_link_to_cpu).
+        let is_visible = |gpu: &usize| !self.gpus[*gpu].small_bar;
         let flags = HSA_IOLINK_FLAGS_NON_COHERENT;
         let link_to = |gpu| self.link(None, Some(gpu), HSA_IOLINK_TYPE_PCIEXPRESS, 20, flags);
         Node {
             mem_banks: vec![memory_bank(HSA_MEM_HEAP_TYPE_SYSTEM, HOST_MEMORY_BYTES, 64)],
-            io_links: (0..self.gpus.len()).map(link_to).collect(),
+            io_links: (0..self.gpus.len()).filter(is_visible).map(link_to).collect(),
             ..Node::default()
         }
     }
@@ -105,7 +107,7 @@ impl Config {
             let link = |kind, weight, flags| self.link(Some(gpu), Some(peer), kind, weight, flags);
             if config.shares_hive(other) {
                 node.io_links.push(link(HSA_IOLINK_TYPE_XGMI, 15, 0));
-            } else if config.reaches(other) && other.reaches(config) {
+            } else if config.reaches(other) {
                 let flags = HSA_IOLINK_FLAGS_NON_COHERENT;
                 node.p2p_links.push(link(HSA_IOLINK_TYPE_PCIEXPRESS, 40, flags));
             }

@@ -181,6 +181,21 @@ fn m5_a_small_bar_hides_vram_from_the_cpu_and_from_peers() {
 }
 
 #[test]
+fn links_lead_only_to_memory_that_can_be_reached() {
+    let links = |gpus, kind: &str| -> Vec<String> {
+        let files = config(gpus).sysfs().into_iter().filter(|(path, _)| path.contains(kind));
+        let value = |line: &str| line.split(' ').nth(1).unwrap().to_owned();
+        // The type, and the nodes from and to.
+        files
+            .map(|(_, text)| [0, 3, 4].map(|line| value(text.lines().nth(line).unwrap())).join(" "))
+            .collect()
+    };
+    assert_eq!(links("gfx1100,small-bar + gfx1100", "/io_links/"), ["2 0 2", "2 1 0", "2 2 0"]);
+    assert_eq!(links("gfx1100,small-bar + gfx1100", "/p2p_links/"), ["2 1 2"]);
+    assert_eq!(links("gfx942 + gfx942", "nodes/2/io_links/"), ["2 2 0", "11 2 1"]);
+}
+
+#[test]
 fn m6_a_userptr_is_whole_pages_of_the_client() {
     let rig = Rig::new("gfx1100");
     let register = |mmap_offset| {
