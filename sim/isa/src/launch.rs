@@ -56,6 +56,7 @@ impl Dispatch {
     pub(crate) fn launch(&self, wave: &mut Wave, place: Place) {
         (wave.pc, wave.ended, wave.slot) = (self.entry, false, place.scratch_slot);
         (wave.scc, wave.status, wave.barrier_signals, wave.barrier_waits) = (false, 0, 0, 0);
+        wave.gws_wait = None;
         let (dx10_clamp, ieee) = (field(self.rsrc1, 21, 1), field(self.rsrc1, 23, 1));
         wave.mode = Mode(field(self.rsrc1, 12, 8) | dx10_clamp << 8 | ieee << 9);
         self.load_sgprs(wave, place);

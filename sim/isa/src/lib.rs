@@ -34,6 +34,7 @@ pub use arch::{Arch, WaveSize};
 pub use code_cache::CodeCache;
 pub use dispatch::{Apertures, Dispatch, Scratch, TrapHandler};
 pub use error::{DecodeError, DispatchError, Error, ErrorKind};
+pub use execute::GlobalWaveSync;
 pub use instruction::Instruction;
 pub use memory::{
     Access, AccessKind, AtomicWidth, CacheOp, Fault, FaultCause, Memory, Path, Scope, Window,

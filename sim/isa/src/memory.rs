@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ptr::NonNull;
 
+use crate::GlobalWaveSync;
+
 /// A process's GPU address space, as one compute unit sees it.
 ///
 /// LDS never comes here. Scratch does, at the swizzled addresses that hardware uses.
@@ -40,6 +42,9 @@ pub trait Memory {
 
     /// The GPU's constant-rate counter, which `s_memrealtime` and its kin read.
     fn clock(&mut self) -> u64;
+
+    /// The process's GWS resources, if the driver has given them to this queue.
+    fn global_wave_sync(&mut self) -> Option<&mut GlobalWaveSync>;
 }
 
 /// A range of GPU addresses that is contiguous in this process's memory.

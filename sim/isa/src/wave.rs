@@ -26,6 +26,8 @@ pub struct Wave {
     /// How often the wave has arrived at the barrier, and how often it has begun to wait there.
     pub barrier_signals: u64,
     pub barrier_waits: u64,
+    /// While the wave waits on a GWS resource, that resource's count of releases.
+    pub gws_wait: Option<u64>,
 }
 
 impl Wave {
@@ -43,6 +45,7 @@ impl Wave {
             ended: true,
             barrier_signals: 0,
             barrier_waits: 0,
+            gws_wait: None,
         }
     }
 

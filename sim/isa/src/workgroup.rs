@@ -15,7 +15,7 @@ pub enum Status {
     Finished,
     /// The budget is spent.
     Preempted,
-    /// Every wave that could run is in `s_sleep`: the workgroup is waiting for someone else.
+    /// Every wave that could run is in `s_sleep` or waits on GWS: the workgroup is waiting for someone else.
     Sleeping,
     /// A wave sent `MSG_INTERRUPT`. Raise it, then run the workgroup again.
     Interrupt {

@@ -217,6 +217,7 @@ impl Launch {
             bus: &mut port.bus,
             dispatch: self.id,
             clock,
+            gws: port.ring.has_gws.then_some(&mut port.shaders.gws),
             stale_read: None,
             lost_atomic: None,
         };

@@ -4,7 +4,7 @@ use super::{Port, Step, blame};
 use crate::Rule;
 use crate::memory::{Bus, PAGE, Ranges};
 use object::elf;
-use sim_isa::{AccessKind, CodeCache, TrapHandler};
+use sim_isa::{AccessKind, CodeCache, GlobalWaveSync, TrapHandler};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -18,6 +18,7 @@ pub(crate) struct Shaders {
     /// Whether the client has ever flushed HDP (M10).
     pub hdp_flushed: bool,
     pub(super) code: CodeCache,
+    pub(super) gws: GlobalWaveSync,
     pub(super) launches: u64,
     /// The scratch that each running launch may use, and its queue (S1).
     scratch_users: Vec<(Weak<()>, u32, Range<u64>)>,

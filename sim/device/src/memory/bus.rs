@@ -5,7 +5,10 @@ use super::{Buffer, Caches, Place, Svm, Vm, bytes_of};
 use crate::{Client, GpuConfig};
 use amdgpu_pm4::cache::CacheActions;
 use kfd::{Errno, uapi::*};
-use sim_isa::{Access, AccessKind, AtomicWidth, CacheOp, Fault, FaultCause, Memory, Scope, Window};
+use sim_isa::{
+    Access, AccessKind, AtomicWidth, CacheOp, Fault, FaultCause, GlobalWaveSync, Memory, Scope,
+    Window,
+};
 use std::ops::Range;
 use std::ptr::NonNull;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -144,6 +147,8 @@ pub(crate) struct ShaderBus<'a, 'b> {
     pub bus: &'b mut Bus<'a>,
     pub dispatch: u64,
     pub clock: u64,
+    /// Present if the queue has been given it.
+    pub gws: Option<&'b mut GlobalWaveSync>,
     /// The first load that got stale data.
     pub stale_read: Option<u64>,
     /// The first atomic that the link could not carry.
@@ -239,5 +244,9 @@ impl Memory for ShaderBus<'_, '_> {
 
     fn clock(&mut self) -> u64 {
         self.clock
+    }
+
+    fn global_wave_sync(&mut self) -> Option<&mut GlobalWaveSync> {
+        self.gws.as_deref_mut()
     }
 }

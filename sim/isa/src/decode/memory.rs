@@ -63,13 +63,14 @@ impl Reader {
     }
 
     pub fn lds(&mut self, op: LdsOp) -> Result<Lds> {
-        self.refuse(self.flag(if self.generation == Gfx9 { 16 } else { 17 }), "GDS")?;
+        let is_gws = matches!(op, LdsOp::Gws(_));
+        self.refuse(self.flag(if self.generation == Gfx9 { 16 } else { 17 }) && !is_gws, "GDS")?;
         let accumulator = self.generation == Gfx9 && self.flag(25);
         let [dst, address, data0, data1] = op.dwords();
         Ok(Lds {
             op,
             dst: self.vgpr(self.field(63, 56), dst, accumulator),
-            address: self.vgpr(self.field(39, 32), address, false),
+            address: self.vgpr(self.field(39, 32), address, accumulator && is_gws),
             data: [
                 self.vgpr(self.field(47, 40), data0, accumulator),
                 self.vgpr(self.field(55, 48), data1, accumulator),

@@ -14,6 +14,9 @@ const STATUS_HALT: u32 = 1 << 13;
 const STATE_PRIV_SCC: u32 = 1 << 9;
 const STATE_PRIV_HALT: u32 = 1 << 14;
 
+/// In a trap register (Linux, cwsr_trap_handler_gfx9.asm: `TTMP_DEBUG_TRAP_ENABLED_MASK`).
+const DEBUGGER_ATTACHED: u32 = 1 << 23;
+
 /// Addresses have 48 bits; a trap keeps its id above them.
 const PC_MASK: u64 = (1 << 48) - 1;
 
@@ -135,6 +138,9 @@ impl Core<'_, '_> {
         let status = self.hardware_register(HardwareRegister::Status);
         self.wave.set_sgpr_pair(sgpr::TTMP, self.wave.pc & PC_MASK | u64::from(id) << id_shift);
         self.wave.set_sgpr(sgpr::TTMP + 12, status);
+        let flags = sgpr::TTMP
+            + if matches!(self.dispatch.arch, Arch::Gfx942 | Arch::Gfx950) { 13 } else { 11 };
+        self.wave.set_sgpr(flags, self.wave.sgpr(flags) & !DEBUGGER_ATTACHED);
         self.wave.set_sgpr_pair(sgpr::TTMP + 14, handler.memory);
         Ok(handler.code)
     }

@@ -22,6 +22,18 @@ impl Element {
         }
     }
 
+    /// `sum` plus the dot product of `a` and `b`, which are of this type.
+    fn accumulate(self, a: &[f64], b: &[f64], sum: f64) -> f64 {
+        let pairs = a.iter().zip(b);
+        match self {
+            Self::Float(Format::F64) => pairs.fold(sum, |sum, (a, &b)| a.mul_add(b, sum)),
+            Self::Float(Format::F32) => {
+                pairs.fold(sum as f32, |sum, (&a, &b)| (a as f32).mul_add(b as f32, sum)).into()
+            }
+            _ => pairs.fold(sum, |sum, (a, b)| a * b + sum),
+        }
+    }
+
     fn encode(self, value: f64, clamp: bool) -> u64 {
         match self {
             Self::Float(format) => format.encode(value),
@@ -50,111 +62,136 @@ impl Matrix {
     }
 }
 
-/// MFMA's `blgp`: the lane whose B stands in for `lane`'s.
-fn broadcast_lane(blgp: u8, lane: usize) -> usize {
-    match blgp {
-        0 => lane,
-        1 | 2 => usize::from(blgp - 1) * 32 + lane % 32,
-        3 => (lane + 16) % 64,
-        _ => usize::from(blgp - 4) * 16 + lane % 16,
+/// What a matrix instruction makes of its modifier bits.
+#[derive(Default)]
+struct Controls {
+    signed: [bool; 2],
+    /// For A and for B: whether to negate the even elements, and the odd.
+    negate: [[bool; 2]; 2],
+    negate_sum: bool,
+    absolute_sum: bool,
+    /// Sums of 16 bits are in the high halves of their registers.
+    high_sums: bool,
+    /// Of every `2^cbsz` blocks, all take their A from block `abid`.
+    cbsz: u8,
+    abid: u8,
+    /// Picks the lanes that B is broadcast from.
+    blgp: u8,
+}
+
+impl Controls {
+    fn new(matrix: &Matrix, Modifiers { neg, abs, op_sel, .. }: Modifiers) -> Self {
+        let (none, negate_sum) = (Self::default(), has(neg, 2));
+        match (matrix.family, matrix.sum) {
+            (MatrixFamily::Mfma, Element::Float(Format::F64)) => {
+                Self { negate: [0, 1].map(|i| [has(neg, i); 2]), negate_sum, ..none }
+            }
+            (MatrixFamily::Mfma, _) => {
+                Self { signed: [true; 2], cbsz: abs, abid: op_sel, blgp: neg, ..none }
+            }
+            (_, Element::Integer(_)) => Self { signed: [0, 1].map(|i| has(neg, i)), ..none },
+            _ => Self {
+                negate: [0, 1].map(|i| [has(neg, i), has(abs, i)]),
+                negate_sum,
+                absolute_sum: has(abs, 2),
+                high_sums: has(op_sel, 2),
+                ..none
+            },
+        }
+    }
+
+    fn block_of_a(&self, block: usize) -> usize {
+        (block >> self.cbsz << self.cbsz) + usize::from(self.abid) % (1 << self.cbsz)
+    }
+
+    fn lane_of_b(&self, lane: usize) -> usize {
+        match usize::from(self.blgp) {
+            0 => lane,
+            half @ (1 | 2) => (half - 1) * 32 + lane % 32,
+            3 => (lane + 16) % 64,
+            quarter => (quarter - 4) * 16 + lane % 16,
+        }
     }
 }
 
 impl Core<'_, '_> {
     pub(super) fn matrix(&mut self, matrix: &Matrix, vector: &Vector) -> Result {
-        let (wave_size, modifiers) = (self.wave.size, vector.modifiers);
-        let [a_dwords, b_dwords, sum_dwords] = matrix.dwords(wave_size);
-        let [a, b, c, _] = vector.sources;
-        for (operand, dwords) in
-            [(a, a_dwords), (b, b_dwords), (c, sum_dwords), (vector.dst, sum_dwords)]
-        {
-            if matches!(operand, Operand::Vgpr(first) if !self.wave.vgprs.has_range(first, dwords))
-            {
-                return Err(self.too_few_vgprs());
-            }
-        }
-        let (Operand::Vgpr(dst), false) =
-            (vector.dst, matrix.family == MatrixFamily::Wmma12 && wave_size == WaveSize::Wave64)
-        else {
-            return Err(ErrorKind::UnknownInstruction(format!(
-                "{} in wave64",
-                vector.opcode.stem()
-            )));
-        };
-        let mfma = matrix.family == MatrixFamily::Mfma;
-        let doubles = matrix.sum == Element::Float(Format::F64);
-        let broadcasts = mfma && !doubles;
-        let [a, b] = [0, 1].map(|which| self.factor(matrix, vector, which, broadcasts));
-        let (cbsz, abid) = if broadcasts { (modifiers.abs, modifiers.op_sel) } else { (0, 0) };
-        let sum_offset = if !mfma && has(modifiers.op_sel, 2) {
-            matrix.sum_stride() - matrix.sum.bits()
-        } else {
-            0
-        };
-        let position = |element: usize| element * matrix.sum_stride() + sum_offset;
-        let singles = matrix.factors[0] == Element::Float(Format::F32);
-        let elements = matrix.sums_in_lane(wave_size);
-        let cells =
-            || (0..wave_size.lanes()).flat_map(|lane| (0..elements).map(move |e| (lane, e)));
+        let dst = self.check_matrix_operands(matrix, vector)?;
+        let (wave_size, controls) = (self.wave.size, Controls::new(matrix, vector.modifiers));
+        let [a, b] = [0, 1].map(|which| self.factor(matrix, vector, which, &controls));
         let line = |block: usize, index: usize| {
             let start = (block % matrix.blocks * matrix.size + index) * matrix.depth;
             start..start + matrix.depth
         };
-        let results: Vec<u64> = cells()
-            .map(|(lane, element)| {
+        let padding = if controls.high_sums { matrix.sum_stride() - matrix.sum.bits() } else { 0 };
+        // D may overlap the sources, so nothing is written until all is computed.
+        let mut results = Vec::with_capacity(matrix.size * matrix.size * matrix.blocks);
+        for lane in 0..wave_size.lanes() {
+            for element in 0..matrix.sums_in_lane(wave_size) {
                 let (block, row) = matrix.sum_position(wave_size, lane, element);
-                let a_block = (block >> cbsz << cbsz) + usize::from(abid) % (1 << cbsz);
-                let products =
-                    a[line(a_block, row)].iter().zip(&b[line(block, lane % matrix.size)]);
-                let mut sum =
-                    matrix.sum.value(self.bits_at(c, lane, position(element), matrix.sum), true);
-                if !broadcasts && !matches!(matrix.sum, Element::Integer(_)) {
-                    sum = if !mfma && has(modifiers.abs, 2) { sum.abs() } else { sum };
-                    sum = if has(modifiers.neg, 2) { -sum } else { sum };
-                }
-                let sum = products.fold(sum, |sum, (&a, &b)| match (singles, doubles) {
-                    (true, _) => (a as f32).mul_add(b as f32, sum as f32).into(),
-                    (_, true) => a.mul_add(b, sum),
-                    _ => a * b + sum,
-                });
-                matrix.sum.encode(sum, modifiers.clamp)
-            })
-            .collect();
-        for ((lane, element), bits) in cells().zip(results) {
-            let (register, shift) = (dst + (position(element) / 32) as u16, position(element) % 32);
+                let position = element * matrix.sum_stride() + padding;
+                let c = matrix
+                    .sum
+                    .value(self.bits_at(vector.sources[2], lane, position, matrix.sum), true);
+                let c = if controls.absolute_sum { c.abs() } else { c };
+                let sum = matrix.factors[0].accumulate(
+                    &a[line(controls.block_of_a(block), row)],
+                    &b[line(block, lane % matrix.size)],
+                    if controls.negate_sum { -c } else { c },
+                );
+                results.push((lane, position, matrix.sum.encode(sum, vector.modifiers.clamp)));
+            }
+        }
+        for (lane, position, bits) in results {
+            let (register, shift) = (dst + (position / 32) as u16, position % 32);
             let mask = u32::MAX >> (32 - matrix.sum.bits().min(32)) << shift;
             let cell = self.wave.vgprs.lane_mut(register, lane);
             *cell = *cell & !mask | (bits as u32) << shift & mask;
-            if doubles {
+            if matrix.sum.bits() == 64 {
                 *self.wave.vgprs.lane_mut(register + 1, lane) = (bits >> 32) as u32;
             }
         }
         Ok(())
     }
 
+    /// Returns D's first register. The operands' sizes depend on the wave's, so the decoder could
+    /// not check them.
+    fn check_matrix_operands(&self, matrix: &Matrix, vector: &Vector) -> Result<u16> {
+        let [a, b, c, _] = vector.sources;
+        let [factor, _, sum] = matrix.dwords(self.wave.size);
+        let fits = |(operand, dwords)| match operand {
+            Operand::Vgpr(first) => self.wave.vgprs.has_range(first, dwords),
+            _ => true,
+        };
+        let all_fit = [(a, factor), (b, factor), (c, sum), (vector.dst, sum)].into_iter().all(fits);
+        match vector.dst {
+            _ if (matrix.family, self.wave.size) == (MatrixFamily::Wmma12, WaveSize::Wave64) => {
+                Err(ErrorKind::UnknownInstruction(format!("{} in wave64", vector.opcode.stem())))
+            }
+            Operand::Vgpr(first) if all_fit => Ok(first),
+            _ => Err(self.too_few_vgprs()),
+        }
+    }
+
     /// A's rows or B's columns, block after block.
-    fn factor(&self, matrix: &Matrix, vector: &Vector, which: usize, broadcasts: bool) -> Vec<f64> {
-        let Modifiers { neg, abs: neg_hi, .. } = vector.modifiers;
-        let (element, mfma) = (matrix.factors[which], matrix.family == MatrixFamily::Mfma);
-        let (lines, in_lane) =
-            (matrix.size * matrix.blocks, matrix.factors_in_lane(self.wave.size));
-        let cells = (0..lines).flat_map(|line| (0..matrix.depth).map(move |k| (line, k)));
-        cells
-            .map(|(line, k)| {
-                let lane = k / in_lane * lines + line;
-                let lane = if broadcasts && which == 1 { broadcast_lane(neg, lane) } else { lane };
-                let bits = self.bits_at(
-                    vector.sources[which],
-                    lane,
-                    k % in_lane * element.bits(),
-                    element,
-                );
-                let value = element.value(bits, mfma || has(neg, which));
-                let negated = has(if mfma || k % 2 == 0 { neg } else { neg_hi }, which);
-                let float = !matches!(element, Element::Integer(_));
-                if float && !broadcasts && negated { -value } else { value }
-            })
-            .collect()
+    fn factor(
+        &self,
+        matrix: &Matrix,
+        vector: &Vector,
+        which: usize,
+        controls: &Controls,
+    ) -> Vec<f64> {
+        let (element, operand) = (matrix.factors[which], vector.sources[which]);
+        let lines = matrix.size * matrix.blocks;
+        let in_lane = matrix.factors_in_lane(self.wave.size);
+        let value = |line: usize, k: usize| {
+            let lane = k / in_lane * lines + line;
+            let lane = if which == 1 { controls.lane_of_b(lane) } else { lane };
+            let bits = self.bits_at(operand, lane, k % in_lane * element.bits(), element);
+            let value = element.value(bits, controls.signed[which]);
+            if controls.negate[which][k % 2] { -value } else { value }
+        };
+        (0..lines).flat_map(|line| (0..matrix.depth).map(move |k| value(line, k))).collect()
     }
 
     /// The `element` at bit `position` of a lane's registers, with other bits above it.

@@ -1,24 +1,29 @@
 //! The interpreter. It runs one wave at a time, and each instruction for all its lanes at once.
 
 mod alu;
+mod buffer;
 mod bus;
 mod control;
 mod cross_lane;
+mod flat;
+mod gws;
 mod lds;
 mod matrix;
 mod memory;
 mod pass;
 mod scalar;
+mod smem;
 mod transfer;
 
 pub use bus::Bus;
+pub use gws::GlobalWaveSync;
 
 use crate::code_cache::{Block, Entry};
 use crate::instruction::{Body, Buffer, CachePolicy, Flat, Lds, Scalar, Smem, Vector};
 use crate::lanes::{Row, vectorised};
 use crate::operand::{Operand, Special, sgpr};
 use crate::semantics::{
-    Behaviour, CacheAction, Control, CrossLane, LdsOp, Matrix, Outputs, ScalarAction,
+    Behaviour, CacheAction, Control, CrossLane, GwsOp, LdsOp, Matrix, Outputs, ScalarAction,
 };
 use crate::wave::Wave;
 use crate::{CodeCache, Counters, Dispatch, ErrorKind, Instruction};
@@ -38,6 +43,7 @@ pub enum Step {
     Matrix(&'static Matrix, Vector),
     Smem(Smem),
     Lds(Lds),
+    Gws(GwsOp, Lds),
     Flat(Flat),
     Buffer(Buffer),
     Cache(CacheAction, CachePolicy),
@@ -68,6 +74,7 @@ impl Step {
                 Self::AluPair(Box::new([Pass::new(&x, false)?, Pass::new(&y, false)?]))
             }
             Body::Lds(Lds { op: LdsOp::Nop, .. }) => return Ok(None),
+            Body::Lds(lds @ Lds { op: LdsOp::Gws(op), .. }) => Self::Gws(op, lds),
             Body::Lds(lds) => Self::Lds(lds),
             Body::Smem(smem) => Self::Smem(smem),
             Body::Flat(flat) => Self::Flat(flat),
@@ -77,7 +84,7 @@ impl Step {
     }
 
     pub fn ends_block(&self) -> bool {
-        matches!(self, Self::Control(..))
+        matches!(self, Self::Control(..) | Self::Gws(..))
     }
 
     pub fn is_vector(&self) -> bool {
@@ -167,6 +174,7 @@ impl Core<'_, '_> {
                 Step::Matrix(matrix, vector) => self.matrix(matrix, vector)?,
                 Step::Smem(smem) => self.smem(smem)?,
                 Step::Lds(lds) => self.lds(lds)?,
+                Step::Gws(op, lds) => return self.gws(*op, lds, block.end),
                 Step::Flat(flat) => self.flat(flat)?,
                 Step::Buffer(buffer) => self.buffer(buffer)?,
                 Step::Cache(action, policy) => self.cache(*action, *policy),

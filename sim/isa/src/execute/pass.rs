@@ -142,72 +142,13 @@ impl Pass {
 
 impl Source {
     fn new(vector: &Vector, i: usize, high: bool) -> Self {
-        let (op, modifiers) = (vector.op, vector.modifiers);
-        let of = op.sources()[i];
-        let mut operand = vector.sources[i];
-        let accumulates = op.layout == SourceLayout::Accumulate && i == 2;
-        let op_sel = has(modifiers.op_sel, if accumulates { Modifiers::DST } else { i });
-        let op_sel_hi = has(modifiers.op_sel_hi, i);
-        let (neg, abs) = (has(modifiers.neg, i), has(modifiers.abs, i));
-        let sign = if of.is_16_bit() { 1 << 15 } else { 1 << 31 };
-        let bit = |set: bool, bits: u32| if set { bits } else { 0 };
-        let half = |high| match high {
-            true => Select::Field { field: Field::half(true), signed: false },
-            false => Select::Whole,
-        };
-        let (mut clear, mut flip) = (bit(abs, sign), bit(neg, sign));
-        let upper = if high { op_sel_hi } else { op_sel };
-        let select = match (op.packing, vector.extension) {
-            (Packing::Halves, _) => half(upper),
-            (Packing::Dwords, _) => {
-                operand = operand.offset(upper.into());
-                Select::Whole
-            }
-            (Packing::Move, _) => {
-                let from = usize::from(high);
-                operand = vector.sources[from].offset(has(modifiers.op_sel, from).into());
-                Select::Whole
-            }
-            (Packing::Mixed { .. }, _) if op_sel_hi => Select::Widen(Field::half(op_sel).shift),
-            (_, Some(Extension::Sdwa(sdwa))) if i < 2 && sdwa.selectors[i] != 6 => {
-                let field = Field::of_selector(sdwa.selectors[i]);
-                Select::Field { field, signed: has(sdwa.sign_extend, i) }
-            }
-            _ if of.is_pair() && vector.opcode.encoding == Encoding::Vop3p => {
-                Select::Halves([op_sel, op_sel_hi].map(|high| Field::half(high).shift))
-            }
-            _ => half(of.is_16_bit() && op_sel || op.layout == SourceLayout::HighHalf),
-        };
-        if op.is_packed() {
-            (clear, flip) = (0, bit(if high { abs } else { neg }, sign));
-        } else if of.is_pair() && vector.opcode.encoding == Encoding::Vop3p {
-            (clear, flip) = (0, bit(neg, 1 << 15) | bit(abs, 1 << 31));
-        } else if of.is_pair() {
-            (clear, flip) = (bit(abs, 0x8000_8000), bit(neg, 0x8000_8000));
-        }
-        if op.sources().contains(&Type::Modifiers) && of.float_format().is_none()
-            || of == Type::Mask
-        {
-            (clear, flip) = (0, 0);
-        }
-        match (of, operand, select) {
-            (Type::Modifiers, ..) => operand = Operand::Constant(modifiers.to_word().into()),
-            // An inline float that is to be widened is a half to start with.
-            (_, Operand::Constant(bits), Select::Widen(_)) => {
-                let value =
-                    INLINE_FLOATS.into_iter().find(|&value| Type::F32.inline_float(value) == bits);
-                operand =
-                    Operand::Constant(value.map_or(bits, |value| Type::F16.inline_float(value)));
-            }
-            _ => {}
-        }
-        let select = if select == Select::Halves([0, 16]) { Select::Whole } else { select };
-        let unmodified = select == Select::Whole && clear | flip == 0;
+        let of = vector.op.sources()[i];
+        let (operand, select) = locate(vector, i, high);
+        let (clear, flip) = sign_changes(vector, i, high);
         let permuted = i == 0 && matches!(vector.extension, Some(Extension::Dpp(_)));
+        let modified = permuted || select != Select::Whole || clear | flip != 0;
         let route = match operand {
-            _ if !unmodified || permuted || matches!(of, Type::Mask | Type::LaneId) => {
-                Route::Latched
-            }
+            _ if modified || matches!(of, Type::Mask | Type::LaneId) => Route::Latched,
             Operand::Vgpr(first) => Route::Registers([first, first + u16::from(of.is_64_bit())]),
             Operand::Constant(bits) | Operand::Literal(bits) => {
                 Route::Constant(Box::new([bits as u32, (bits >> 32) as u32].map(Row::splat)))
@@ -215,6 +156,68 @@ impl Source {
             _ => Route::Latched,
         };
         Self { route, operand, of, select, clear, flip }
+    }
+}
+
+/// Where source `i` is, in the low or the `high` pass.
+fn locate(vector: &Vector, i: usize, high: bool) -> (Operand, Select) {
+    let Vector { op, modifiers, sources, .. } = *vector;
+    let (of, operand) = (op.sources()[i], sources[i]);
+    let accumulates = op.layout == SourceLayout::Accumulate && i == 2;
+    let op_sel = has(modifiers.op_sel, if accumulates { Modifiers::DST } else { i });
+    let op_sel_hi = has(modifiers.op_sel_hi, i);
+    let upper = if high { op_sel_hi } else { op_sel };
+    let half = |high| match high {
+        true => Select::Field { field: Field::half(true), signed: false },
+        false => Select::Whole,
+    };
+    match (op.packing, vector.extension) {
+        _ if of == Type::Modifiers => {
+            (Operand::Constant(modifiers.to_word().into()), Select::Whole)
+        }
+        (Packing::Halves, _) => (operand, half(upper)),
+        (Packing::Dwords, _) => (operand.offset(upper.into()), Select::Whole),
+        (Packing::Move, _) => {
+            let from = usize::from(high);
+            (sources[from].offset(has(modifiers.op_sel, from).into()), Select::Whole)
+        }
+        (Packing::Mixed { .. }, _) if op_sel_hi => {
+            (as_half(operand), Select::Widen(Field::half(op_sel).shift))
+        }
+        (_, Some(Extension::Sdwa(sdwa))) if i < 2 && sdwa.selectors[i] != 6 => {
+            let field = Field::of_selector(sdwa.selectors[i]);
+            (operand, Select::Field { field, signed: has(sdwa.sign_extend, i) })
+        }
+        _ if of.is_pair()
+            && vector.opcode.encoding == Encoding::Vop3p
+            && (op_sel || !op_sel_hi) =>
+        {
+            (operand, Select::Halves([op_sel, op_sel_hi].map(|high| Field::half(high).shift)))
+        }
+        _ => (operand, half(of.is_16_bit() && op_sel || op.layout == SourceLayout::HighHalf)),
+    }
+}
+
+/// The decoder took a mixed-precision source for a single, which matters to an inline float.
+fn as_half(operand: Operand) -> Operand {
+    let constant = |of: Type, value| Operand::Constant(of.inline_float(value));
+    let value = INLINE_FLOATS.into_iter().find(|&value| constant(Type::F32, value) == operand);
+    value.map_or(operand, |value| constant(Type::F16, value))
+}
+
+/// The bits of source `i` that `abs` clears and that `neg` flips.
+fn sign_changes(vector: &Vector, i: usize, high: bool) -> (u32, u32) {
+    let (op, of) = (vector.op, vector.op.sources()[i]);
+    let (neg, abs) = (has(vector.modifiers.neg, i), has(vector.modifiers.abs, i));
+    let bits = |set: bool, bits: u32| if set { bits } else { 0 };
+    let sign = if of.is_16_bit() { 1 << 15 } else { 1 << 31 };
+    let repurposed = op.sources().contains(&Type::Modifiers) && of.float_format().is_none();
+    match (of.is_pair(), vector.opcode.encoding) {
+        _ if repurposed || of == Type::Mask => (0, 0),
+        _ if op.is_packed() => (0, bits(if high { abs } else { neg }, sign)),
+        (true, Encoding::Vop3p) => (0, bits(neg, 1 << 15) | bits(abs, 1 << 31)),
+        (true, _) => (bits(abs, 0x8000_8000), bits(neg, 0x8000_8000)),
+        (false, _) => (bits(abs, sign), bits(neg, sign)),
     }
 }
 

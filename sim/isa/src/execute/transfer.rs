@@ -1,6 +1,7 @@
 //! Moves a half-wave's data between registers and any kind of memory.
 
 use super::Core;
+use crate::arch::Generation;
 use crate::lanes::{LANES, Row, lanes_in};
 use crate::semantics::{Half, Transfer};
 
@@ -112,7 +113,13 @@ impl Core<'_, '_> {
             let unused = if signed { 32 - 8 * bytes } else { 0 };
             let shift = if half == Some(Half::High) { 16 } else { 0 };
             data[0].update(|_, value| (((value << unused) as i32 >> unused) as u32) << shift);
-            written = if half.is_some() { 0xffff << shift } else { written };
+            if half.is_some() {
+                data[0].update(|_, value| value & 0xffff << shift);
+                // Registers with ECC, as on every gfx9 here, get zero in their other half.
+                if self.dispatch.arch.generation() != Generation::Gfx9 {
+                    written = 0xffff << shift;
+                }
+            }
         }
         for (register, row) in (dst..).zip(&data[..transfer.dwords().into()]) {
             self.wave.vgprs.row_mut(half, register).merge(row, active, written);

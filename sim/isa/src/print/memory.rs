@@ -38,6 +38,7 @@ impl Line {
             LdsOp::Swizzle => self.modifier(offset != 0, format!("offset:{}", swizzle(offset))),
             _ => self.modifier(offset != 0, format!("offset:{offset}")),
         }
+        self.modifier(matches!(lds.op, LdsOp::Gws(_)), "gds");
     }
 
     pub(super) fn flat(&mut self, flat: &Flat) {

@@ -8,7 +8,7 @@ use crate::{Arch, AtomicWidth, CacheOp, Scope};
 
 #[derive(Clone, Copy)]
 pub enum Transfer {
-    /// A `d16` load fills one half of its register and keeps the other.
+    /// A `d16` load fills one half of its register.
     Load {
         bytes: u8,
         signed: bool,
@@ -102,7 +102,24 @@ pub enum LdsOp {
     Permute,
     /// Each lane takes from the lane that it names.
     BackwardPermute,
+    Gws(GwsOp),
     Nop,
+}
+
+#[derive(Clone, Copy)]
+pub enum GwsOp {
+    Init,
+    Barrier,
+    Acquire,
+    Release,
+    ReleaseMany,
+    ReleaseAll,
+}
+
+impl GwsOp {
+    pub fn has_operand(self) -> bool {
+        matches!(self, Self::Init | Self::Barrier | Self::ReleaseMany)
+    }
 }
 
 impl LdsOp {
@@ -125,6 +142,7 @@ impl LdsOp {
             Self::Count { .. } => [1, 0, 0, 0],
             Self::Swizzle => [1, 1, 0, 0],
             Self::Permute | Self::BackwardPermute => [1, 1, 1, 0],
+            Self::Gws(op) => [0, op.has_operand().into(), 0, 0],
             Self::Nop => [0; 4],
         }
     }
@@ -206,14 +224,23 @@ fn data_size(word: &str) -> Option<(u8, bool)> {
 
 /// The operation of `ds_{name}`.
 pub fn lds(name: &str) -> Option<LdsOp> {
-    match name {
-        "swizzle_b32" => return Some(LdsOp::Swizzle),
-        "permute_b32" => return Some(LdsOp::Permute),
-        "bpermute_b32" => return Some(LdsOp::BackwardPermute),
-        "append" | "consume" => return Some(LdsOp::Count { up: name == "append" }),
-        "nop" => return Some(LdsOp::Nop),
-        _ => {}
-    }
+    Some(match name {
+        "swizzle_b32" => LdsOp::Swizzle,
+        "permute_b32" => LdsOp::Permute,
+        "bpermute_b32" => LdsOp::BackwardPermute,
+        "append" | "consume" => LdsOp::Count { up: name == "append" },
+        "gws_init" => LdsOp::Gws(GwsOp::Init),
+        "gws_barrier" => LdsOp::Gws(GwsOp::Barrier),
+        "gws_sema_p" => LdsOp::Gws(GwsOp::Acquire),
+        "gws_sema_v" => LdsOp::Gws(GwsOp::Release),
+        "gws_sema_br" => LdsOp::Gws(GwsOp::ReleaseMany),
+        "gws_sema_release_all" => LdsOp::Gws(GwsOp::ReleaseAll),
+        "nop" => LdsOp::Nop,
+        _ => lds_transfer(name)?,
+    })
+}
+
+fn lds_transfer(name: &str) -> Option<LdsOp> {
     let mut name = name.replace("2st64_", "_2addr_stride64_");
     for verb in ["read", "write", "wrxchg"] {
         name = name.replace(&format!("{verb}2_"), &format!("{verb}_2addr_"));

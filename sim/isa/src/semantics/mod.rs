@@ -16,7 +16,7 @@ mod vector;
 
 pub use kernel::{Inputs, Kernel, LaneOp, Outputs};
 pub use matrix::{Element, Matrix, MatrixFamily};
-pub use memory::{CacheAction, Half, LdsOp, SmemOp, Transfer};
+pub use memory::{CacheAction, GwsOp, Half, LdsOp, SmemOp, Transfer};
 pub use scalar::{Condition, Control, ScalarAction, ScalarInputs, ScalarOp, SccEffect};
 pub use vector::{Behaviour, CrossLane, Packing, SourceLayout, VectorOp};
 

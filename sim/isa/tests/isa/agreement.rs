@@ -161,12 +161,13 @@ fn on_every_test_program() {
     let mut comparison = Comparison::default();
     let archs = [Arch::Gfx1100, Arch::Gfx942, Arch::Gfx90a, Arch::Gfx1151];
     for path in files_in(&["examples/hip", "tests/programs"], "hip") {
-        for opt in [Opt::O0, Opt::O2] {
+        let text = fs::read_to_string(&path).unwrap();
+        for opt in [Opt::O0, Opt::O2].into_iter().filter(|_| text.contains("__global__")) {
             let source = HipSource::new(&path).targets(&archs.map(Arch::name)).opt(opt);
-            let has_main = fs::read_to_string(&path).unwrap().contains("int main(");
+            let has_main = text.contains("int main(");
             let built = if has_main { source.program() } else { source.bundle() }.unwrap();
             archs.into_iter().for_each(|arch| comparison.file(&built, arch));
         }
     }
-    comparison.finish(1_000_000);
+    comparison.finish(300_000);
 }

@@ -135,6 +135,9 @@ fn parts_of_registers() {
     rdna(&filled("v_add_nc_u16 v1.h, v0.l, v1.l"), |l| (0xccdd + l) << 16 | 0xccdd);
     rdna(&filled("v_mov_b16 v1.l, v1.h"), |_| 0xaabb_aabb);
     rdna(&filled("v_swap_b16 v1.l, v1.h"), |_| 0xccdd_aabb);
+    let load = filled("v_mov_b32 v2, 0; ds_write_b8 v2, v1; ds_read_i8_d16 v1, v2");
+    rdna(&load, |_| 0xaabb_ffdd);
+    cdna(&load, |_| 0xffdd);
     cdna(&filled("v_add_u16 v1, v0, v1"), |l| 0xccdd + l);
     cdna(&filled("v_mad_u16 v1, v0, 2, 1"), |l| 0xaabb_0001 + 2 * l);
     let sdwa = |unused| {
@@ -312,7 +315,7 @@ fn what_cannot_run_is_named() {
     let error = |source| Program::native(Arch::Gfx1100, source).run().unwrap_err().to_string();
     assert_eq!(error("s_trap 2"), "s_trap 2");
     assert_eq!(error("s_sethalt 1"), "the wave halted");
-    assert_eq!(error("ds_gws_sema_v gds"), "the simulator does not implement ds_gws_sema_v");
+    assert_eq!(error("s_setkill 1"), "the simulator does not implement s_setkill");
     assert_eq!(
         error(".long 0xffffffff"),
         "illegal instruction: 0xffffffff starts no gfx1100 instruction"
@@ -339,6 +342,48 @@ fn a_trap_enters_its_handler_and_returns() {
     assert_eq!(workgroup.run(&mut code, &mut program.gpu, 100), Ok(Status::Interrupt { data: 5 }));
     assert_eq!(workgroup.run(&mut code, &mut program.gpu, 100), Ok(Status::Finished));
     assert_eq!(program.gpu.download::<u32>(program.data - 256, 1), [0x709]);
+}
+
+/// AMD's handlers halt at `llvm.debugtrap` unless this bit is clear.
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_handler_is_told_that_no_debugger_is_attached() {
+    for (arch, register) in
+        [(Arch::Gfx942, "ttmp13"), (Arch::Gfx90a, "ttmp11"), (Arch::Gfx1100, "ttmp11")]
+    {
+        let mut program = Program::native(arch, "s_trap 3; v_mov_b32 v1, s4");
+        let handler = format!(
+            "s_bfe_u32 s4, {register}, 0x10017; s_add_u32 ttmp0, ttmp0, 4; s_rfe_b64 ttmp[0:1]"
+        );
+        let code = place(&mut program.gpu, native_wave_size(arch), &handler);
+        program.dispatch.trap_handler = Some(TrapHandler { code, memory: 0 });
+        program.gives(|_| 0);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn gws_holds_workgroups_until_the_last_arrives() {
+    use Status::{Finished, Sleeping};
+    for arch in [Arch::Gfx90a, Arch::Gfx1030] {
+        let mut program =
+            Program::native(arch, "s_mov_b32 m0, 0x30000; v_mov_b32 v2, 2; ds_gws_init v2 gds");
+        assert!(program.run().unwrap_err().to_string().contains("the queue has no GWS"));
+        program.gpu.gws = Some(Default::default());
+        program.run().unwrap();
+        let barrier = "ds_gws_barrier v2 offset:3 gds";
+        let source = format!("s_mov_b32 m0, 0; v_mov_b32 v2, 2; {barrier}; {barrier}; s_endpgm");
+        program.dispatch.entry = place(&mut program.gpu, native_wave_size(arch), &source);
+        let mut groups = [(); 3].map(|()| Workgroup::new(&program.dispatch).unwrap());
+        groups.iter_mut().for_each(|group| group.start([0; 3], 0));
+        let mut code = CodeCache::default();
+        let statuses = [0, 0, 1, 2, 0, 1, 2, 0]
+            .map(|i| groups[i].run(&mut code, &mut program.gpu, 100).unwrap());
+        assert_eq!(
+            statuses,
+            [Sleeping, Sleeping, Sleeping, Sleeping, Sleeping, Finished, Finished, Finished]
+        );
+    }
 }
 
 #[test]

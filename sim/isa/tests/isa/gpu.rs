@@ -6,7 +6,7 @@ use amdgpu_pm4::GpuAddress;
 use rt_core::code::{self, CodeObject, Hidden, Kernel};
 use sim_isa::{
     Access, Apertures, Arch, AtomicWidth, CacheOp, CodeCache, Counters, Dispatch, Error,
-    FaultCause, Memory, Scratch, Status, WaveSize, Window, Workgroup,
+    FaultCause, GlobalWaveSync, Memory, Scratch, Status, WaveSize, Window, Workgroup,
 };
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -22,6 +22,7 @@ pub struct Gpu {
     /// What came down the slow path.
     pub accesses: Vec<Access>,
     pub cache_ops: Vec<CacheOp>,
+    pub gws: Option<GlobalWaveSync>,
     words: Vec<u64>,
 }
 
@@ -32,7 +33,14 @@ pub struct Module {
 
 impl Gpu {
     pub fn new(arch: Arch) -> Self {
-        Self { arch, opens_windows: true, accesses: vec![], cache_ops: vec![], words: vec![] }
+        Self {
+            arch,
+            opens_windows: true,
+            accesses: vec![],
+            cache_ops: vec![],
+            gws: None,
+            words: vec![],
+        }
     }
 
     pub fn allocate(&mut self, bytes: usize) -> u64 {
@@ -227,6 +235,10 @@ impl Memory for Gpu {
 
     fn cache_op(&mut self, op: CacheOp) {
         self.cache_ops.push(op);
+    }
+
+    fn global_wave_sync(&mut self) -> Option<&mut GlobalWaveSync> {
+        self.gws.as_mut()
     }
 
     fn clock(&mut self) -> u64 {
