@@ -14,11 +14,12 @@ fn shell(script: &str) -> Command {
 }
 
 /// Starts a script, and sends bellpull a signal once the script has printed a line.
-fn signalled(command: &mut Command, signal: Signal) -> Child {
+fn signalled(command: &mut Command, signal: Signal) -> (Child, String) {
     let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
     kill_process(Pid::from_child(&child), signal).unwrap();
-    child
+    (child, line)
 }
 
 #[test]
@@ -76,8 +77,8 @@ fn the_programs_end_is_ours() {
 
 #[test]
 fn signals_are_passed_on() {
-    let script = "trap 'kill $!; exit 7' TERM; sleep 60 & echo ready; wait";
-    assert_eq!(signalled(&mut shell(script), Signal::TERM).wait().unwrap().code(), Some(7));
+    let script = "trap 'exit 7' TERM; echo ready; for i in $(seq 600); do sleep 0.1; done";
+    assert_eq!(signalled(&mut shell(script), Signal::TERM).0.wait().unwrap().code(), Some(7));
 }
 
 #[test]
@@ -91,7 +92,7 @@ fn an_ignored_signal_stays_ignored() {
 fn the_program_does_not_outlive_a_killed_simulator() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = shell("echo ready; read line; echo survived");
-    let mut child =
+    let (mut child, _) =
         signalled(command.env("TMPDIR", folder.path()).stdin(Stdio::piped()), Signal::KILL);
     let mut rest = String::new();
     child.stdout.take().unwrap().read_to_string(&mut rest).unwrap();
@@ -105,10 +106,20 @@ fn orphans_are_served_to_their_end() {
 }
 
 #[test]
+fn a_lingering_orphan_is_named_and_gets_our_signals() {
+    let mut command = Command::new("/bin/sh");
+    let script = r#"exec "$0" sim /bin/sh -c '/bin/sleep 60 & exit 3' 2>&1"#;
+    command.args(["-c", script, env!("CARGO_BIN_EXE_bellpull")]);
+    let (mut child, line) = signalled(&mut command, Signal::TERM);
+    assert!(line.contains("waiting for what the program left running: "), "{line}");
+    assert_eq!(child.wait().unwrap().code(), Some(3));
+}
+
+#[test]
 fn nothing_is_left_behind() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = bellpull(&["run", "--sim=gfx1100", "sh", "-c", "echo ready; exec sleep 60"]);
-    let status = signalled(command.env("TMPDIR", folder.path()), Signal::TERM).wait().unwrap();
+    let status = signalled(command.env("TMPDIR", folder.path()), Signal::TERM).0.wait().unwrap();
     assert_eq!(status.signal(), Some(libc::SIGTERM));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

@@ -4,6 +4,7 @@ use crate::Error;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
 use std::{fs, io, mem, ptr};
 
 const PASSED_ON: [Signal; 7] = [
@@ -15,6 +16,9 @@ const PASSED_ON: [Signal; 7] = [
     Signal::USR2,
     Signal::ALARM,
 ];
+
+/// How long the processes that a program leaves behind can delay our end unexplained.
+const SILENT_WAIT: Duration = Duration::from_secs(2);
 
 /// Runs programs in such a way that this process can clean up after them.
 ///
@@ -58,30 +62,52 @@ impl Supervisor {
             .map_err(|source| Error::Start { program: command.get_program().into(), source })?;
         let program = Pid::from_child(&child);
 
-        let mut status = None;
-        loop {
-            match process::wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, raw))) if pid == program => {
-                    status = Some(ExitStatus::from_raw(raw.as_raw()));
+        let status = loop {
+            match process::wait(WaitOptions::NOHANG).map_err(io::Error::from)? {
+                Some((pid, status)) if pid == program => break status,
+                Some(_orphan) => {}
+                None => {
+                    if let Some((signal, Sender::Other)) = self.next_signal(None) {
+                        send([program], signal);
+                    }
                 }
-                Ok(Some(_orphan)) => {}
-                Ok(None) => match self.next_signal() {
-                    Some((_, Sender::Terminal)) | None if status.is_none() => {}
-                    Some((signal, _)) if status.is_none() => send([program], signal),
-                    Some((signal, _)) => send(children(), signal),
-                    None => {}
-                },
-                Err(error) => return status.ok_or(Error::Io(error.into())),
+            }
+        };
+        self.outlast_orphans();
+        Ok(ExitStatus::from_raw(status.as_raw()))
+    }
+
+    /// Without us they would lose their GPUs, their library and even `open`.
+    fn outlast_orphans(&self) {
+        let mut explain_at = Some(Instant::now() + SILENT_WAIT);
+        while let Ok(ended) = process::wait(WaitOptions::NOHANG) {
+            if ended.is_some() {
+                continue;
+            }
+            if explain_at.take_if(|time| Instant::now() >= *time).is_some() {
+                let ids: Vec<_> = children().iter().map(Pid::to_string).collect();
+                eprintln!("bellpull: waiting for what the program left running: {}", ids.join(" "));
+            }
+            if let Some((signal, _)) = self.next_signal(explain_at) {
+                send(children(), signal);
             }
         }
     }
 
     /// Sleeps until a signal comes, and returns it if it is one to pass on.
-    fn next_signal(&self) -> Option<(Signal, Sender)> {
-        // SAFETY: `siginfo_t` is plain data, which the call fills in.
+    fn next_signal(&self, deadline: Option<Instant>) -> Option<(Signal, Sender)> {
+        let timeout =
+            deadline.map(|time| time.saturating_duration_since(Instant::now())).map(|time| {
+                libc::timespec {
+                    tv_sec: time.as_secs() as i64,
+                    tv_nsec: time.subsec_nanos().into(),
+                }
+            });
+        // SAFETY: `siginfo_t` is plain data, which the call fills in. Linux takes a null timeout.
         let (number, info) = unsafe {
             let mut info: libc::siginfo_t = mem::zeroed();
-            (libc::sigwaitinfo(&self.taken, &mut info), info)
+            let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+            (libc::sigtimedwait(&self.taken, &mut info, timeout), info)
         };
         let signal = PASSED_ON.into_iter().find(|signal| signal.as_raw() == number)?;
         let typed =

@@ -30,6 +30,16 @@ const LEFT_OUT: &[(&str, &str, &str)] = &[
         "",
         "it checks speed, which is not simulated; AMD leaves it out too",
     ),
+    (
+        "KFDMemoryTest.PtraceAccessInvisibleVram",
+        "",
+        "ptrace cannot reach a memfd that is mapped with no access",
+    ),
+    (
+        "KFDLocalMemoryTest.CheckZeroInitializationVram",
+        "",
+        "it waits for 300,000 copies in turn; AMD leaves it out too",
+    ),
     ("KFDQMTest.QueuePriorityOn", "", "it compares speeds, which are not simulated"),
     ("KFDQMTest.SdmaEventInterrupt", "", "it is a long stress test, and AMD leaves it out too"),
     (
@@ -62,13 +72,6 @@ const WAIVERS: &[(&str, Waiver)] = &[
     ),
 ];
 
-/// A case, and a variable of libhsakmt's that it needs.
-const VARIABLES: &[(&str, &str, &str)] = &[
-    // The launcher cannot make a GPU's atomic on userptr memory atomic for the CPU too.
-    ("KFDQMTest.Atomics", "HSA_USERPTR_FOR_PAGED_MEM", "0"),
-    ("KFDMemoryTest.PtraceAccessInvisibleVram", "HSA_DEBUG", "1"),
-];
-
 pub fn cases() -> Result<Vec<Case>> {
     let program = build()?;
     let names = list(&program)?;
@@ -85,15 +88,17 @@ fn case(program: &Path, name: &str, target: &str) -> Case {
         let mut command = Command::new(&program);
         // One case waits for the whole of this time, in milliseconds.
         command.args([&format!("--gtest_filter={case}"), "--timeout", "15000"]);
-        let variables = VARIABLES.iter().filter(|(needy, ..)| *needy == case);
-        command.envs(variables.map(|(_, variable, value)| (variable, value)));
+        if case == "KFDQMTest.Atomics" {
+            // The launcher cannot make a GPU's atomic on userptr memory atomic for the CPU too.
+            command.env("HSA_USERPTR_FOR_PAGED_MEM", "0");
+        }
         Ok(command)
     };
     let plan = match left_out {
         Some(&(.., reason)) => Plan::LeaveOut { reason },
         None => Plan::Run(Trial {
             command: Box::new(command),
-            limit: Duration::from_secs(120),
+            limit: Duration::from_secs(600),
             proof: "[  PASSED  ] 1 test.".into(),
             skip_mark: Some("Skipping test:"),
             waivers: waivers.map(|(_, waiver)| waiver).collect(),

@@ -89,6 +89,18 @@ fn k8_the_runtime_is_enabled_once_and_early() {
 }
 
 #[test]
+fn libdrm_learns_of_the_graphics_block() {
+    let rig = Rig::new("gfx942");
+    let return_pointer = rig.buffer(4096, HOST);
+    let ask = |query| AmdgpuInfo { return_pointer, return_size: 4096, query, ..Default::default() };
+    rig.ioctl_on(rig.renders[0], ask(AMDGPU_INFO_HW_IP_COUNT)).unwrap();
+    assert_eq!(peek::<u32>(return_pointer), 8);
+    rig.ioctl_on(rig.renders[0], ask(AMDGPU_INFO_HW_IP_INFO)).unwrap();
+    let block: AmdgpuInfoHwIp = peek(return_pointer);
+    assert_eq!((block.ip_discovery_version, block.available_rings), (0x09_04_03, 0));
+}
+
+#[test]
 fn k15_the_gpu_counts_at_the_rate_that_drm_gives() {
     let rig = Rig::new("gfx90a");
     let return_pointer = rig.buffer(4096, HOST);

@@ -175,6 +175,15 @@ fn k6_calls_are_interrupted_and_leave_their_progress() {
 }
 
 #[test]
+fn k6_waived_spares_a_client_that_never_retries() {
+    let rig = Rig::with(sim_device::Config { waivers: vec![Rule::K6], ..harsh("gfx1100", 0) });
+    for _ in 0..100 {
+        rig.ioctl_once(rig.kfd, &mut rig.allocation(4096, HOST)).unwrap();
+    }
+    rig.assert_imprudent(Rule::K6);
+}
+
+#[test]
 fn k10_interrupts_are_lost_so_sleeps_are_bounded() {
     for timeout in [10, u32::MAX] {
         let rig = Rig::with(harsh("gfx1100", 0));
