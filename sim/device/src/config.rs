@@ -166,11 +166,15 @@ fn parse_size(text: &str) -> Result<u64, ConfigError> {
         .ok_or_else(|| ConfigError::Size(text.into()))
 }
 
+fn all_targets() -> String {
+    Arch::ALL.map(Arch::name).join(", ")
+}
+
 /// A machine that cannot be simulated.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum ConfigError {
-    #[error("unknown GPU {0:?}; the simulator has {all}", all = Arch::ALL.map(Arch::name).join(", "))]
+    #[error("unknown GPU {0:?}; the simulator has {all}", all = all_targets())]
     Target(String),
     #[error("unknown GPU option {0:?}; there are small-bar, no-atomics, no-hdp, apu and vram=SIZE")]
     Option(String),
@@ -197,6 +201,14 @@ mod tests {
         for text in ["gfx90a,small-bar,vram=512M", " GFX90A : small_bar, vram = 512 MiB,"] {
             assert_eq!(text.parse(), Ok(expected));
         }
+    }
+
+    #[test]
+    fn a_machine_past_the_limits_is_refused() {
+        let crowded: Config = ["gfx942"; MAX_GPUS + 1].join("+").parse().unwrap();
+        assert_eq!(crowded.validate(), Err(ConfigError::TooManyGpus(MAX_GPUS + 1)));
+        let future = Config { driver_minor: 99, ..Config::default() };
+        assert_eq!(future.validate(), Err(ConfigError::DriverVersion(99)));
     }
 
     #[test]

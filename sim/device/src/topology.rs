@@ -80,7 +80,8 @@ impl Config {
     }
 
     fn cpu_node(&self) -> Node {
-        // ROCr takes this link as leave to store into VRAM (linux: kfd_fill_gpu_direct_io_link_to_cpu).
+        // Only a large BAR has a link from the CPU (linux: kfd_fill_gpu_direct_io_link_to_cpu),
+        // which ROCr takes as leave to store into VRAM.
         let is_visible = |gpu: &usize| !self.gpus[*gpu].small_bar;
         let flags = HSA_IOLINK_FLAGS_NON_COHERENT;
         let link_to = |gpu| self.link(None, Some(gpu), HSA_IOLINK_TYPE_PCIEXPRESS, 20, flags);

@@ -67,7 +67,7 @@ impl Call<'_> {
             return Err(Errno::ENOSPC.into());
         }
         let sdma_slot = is_sdma.then(|| self.take_sdma_slot(gpu, args)).transpose()?;
-        // A doorbell's index differs from its queue's id, so that a client cannot confuse them (Q9).
+        // Doorbells are numbered unlike queues, so that a client cannot confuse the two (Q9).
         let mut doorbells = (0..DOORBELL_BYTES as u32 / 8).skip(if is_sdma { 0x200 } else { 2 });
         let doorbell =
             doorbells.find(|&index| siblings().all(|queue| queue.ring.doorbell != index));

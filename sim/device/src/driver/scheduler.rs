@@ -12,7 +12,6 @@ use std::time::Duration;
 impl System {
     /// Gives every queue one bounded turn. `None` means that there are no queues.
     pub fn step(&mut self) -> Option<Progress> {
-        self.common.clock.advance(Duration::from_micros(1));
         let common = &mut self.common;
         self.processes.values_mut().filter_map(|process| Call { common, process }.step()).max()
     }
@@ -20,6 +19,7 @@ impl System {
 
 impl Call<'_> {
     pub(super) fn step(&mut self) -> Option<Progress> {
+        self.common.clock.advance(Duration::from_micros(1));
         let mut ids: Vec<_> = self.process.queues.keys().copied().collect();
         self.common.harsh.shuffle(&mut ids);
         let progress = ids.into_iter().map(|id| self.step_queue(id)).max();

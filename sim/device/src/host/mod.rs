@@ -31,7 +31,8 @@ const POLL_PERIOD: Duration = Duration::from_micros(50);
 ///
 /// let usual = SimHost::default();
 /// let two_gpus = SimHost::of("gfx942 + gfx1100,small-bar");
-/// let replayable = SimHost::new(Config { harsh: Some(7), deterministic: true, ..Config::default() });
+/// let harsh = Config { harsh: Some(7), ..Config::default() };
+/// let replayable = SimHost::new(Config { deterministic: true, ..harsh });
 /// ```
 #[derive(Clone)]
 pub struct SimHost(Arc<Shared>);

@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 use amdgpu_pm4::aql::*;
-use amdgpu_pm4::{GpuAddress, queue::AmdSignal};
+use amdgpu_pm4::{GpuAddress, descriptor::KernelDescriptor, queue::AmdSignal};
 use kfd::uapi::*;
 use sim_device::{Config, Record, Rule, Verdict};
 
@@ -264,21 +264,25 @@ fn c5_the_packet_gives_what_the_descriptor_needs() {
 }
 
 #[test]
-fn c7_firmware_preloads_arguments_and_skips_the_prologue() {
+fn c7_firmware_skips_the_prologue_if_it_preloads() {
     // From llvm-mc, for gfx942: v_mov_b32 v0, 0; v_mov_b32 v1, s4;
     // global_store_dword v0, v1, s[2:3]; s_endpgm.
     const STORE: [u32; 5] = [0x7e00_0280, 0x7e02_0204, 0xdc70_8000, 0x0002_0100, 0xbf81_0000];
-    let mut word = 0;
-    let (rig, _) = store_with("gfx942", |rig, packet| {
-        let mut descriptor: amdgpu_pm4::descriptor::KernelDescriptor =
-            peek(packet.kernel_object.get());
+    let preloads = |config| {
+        let rig = Rig::with(config);
+        let ((queue, kernels), word) = (rig.ready(TEST_KERNELS), rig.buffer(4096, HOST));
+        let mut descriptor: KernelDescriptor = peek(kernels.descriptor("store"));
         descriptor.kernel_code_entry_byte_offset = 256;
         (descriptor.kernel_code_properties.0, descriptor.kernarg_preload.0) = (1 << 3, 3);
         descriptor.compute_pgm_rsrc2.0 = 5 << 1;
-        packet.kernel_object = gpu(rig.holding(&descriptor));
-        poke(packet.kernel_object.get() + 512, &STORE);
-        word = peek(packet.kernarg_address.get());
-    });
-    rig.assert_clean();
-    assert_eq!(peek::<u32>(word), 1);
+        let object = rig.holding(&descriptor);
+        poke(object + 256, &STORE[4]);
+        poke(object + 512, &STORE);
+        let packet = rig.dispatch(&kernels, "store", &[word, 1]);
+        queue.push(KernelDispatch { kernel_object: gpu(object), ..packet });
+        rig.assert_clean();
+        peek::<u32>(word) == 1
+    };
+    assert!(preloads(config("gfx942")));
+    assert!((0..8).any(|seed| !preloads(harsh("gfx942", seed))));
 }

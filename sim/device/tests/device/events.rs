@@ -4,6 +4,7 @@ use crate::rig::*;
 use amdgpu_pm4::aql::{Barrier, Fences, KernelDispatch};
 use kfd::{Errno, uapi::*};
 use sim_device::{Config, Rule, Verdict};
+use std::collections::BTreeSet;
 
 // gfx11 machine code, from llvm-mc.
 const S_TRAP_2: u32 = 0xbf90_0002;
@@ -131,13 +132,30 @@ fn k14_a_handler_reports_through_the_queue() {
 }
 
 #[test]
-fn k14_an_address_outside_every_aperture_is_a_queue_error() {
-    let rig = Rig::new("gfx1100");
+fn k14_a_page_fault_may_be_a_queue_error_as_well() {
+    let errors = (0..8).map(|seed| {
+        let rig = Rig::with(harsh("gfx1100", seed));
+        let queue = store_with_handler(&rig, 0x5000);
+        assert!(rig.wait(rig.fault_event, 0, 0).is_some());
+        queue.plan.error.value()
+    });
+    let memory_violation = 1 << (EC_QUEUE_WAVE_MEMORY_VIOLATION - 1);
+    assert_eq!(errors.collect::<BTreeSet<_>>(), [0, memory_violation].into());
+}
+
+fn store_with_handler(rig: &Rig, address: u64) -> Queue {
     let (tba_addr, gpu_id) = (rig.holding(TRAP_HANDLER), rig.ids[0]);
     rig.ioctl(SetTrapHandlerArgs { tba_addr, gpu_id, ..Default::default() }).unwrap();
     let (queue, kernels) = rig.ready(TEST_KERNELS);
-    queue.push(rig.dispatch(&kernels, "store", &[0xdead_beef_0000_0000, 0]));
+    queue.push(rig.dispatch(&kernels, "store", &[address, 0]));
     assert_eq!(rig.verdicts(), [Verdict::KernelFault]);
+    queue
+}
+
+#[test]
+fn k14_an_address_outside_every_aperture_is_a_queue_error() {
+    let rig = Rig::new("gfx1100");
+    let queue = store_with_handler(&rig, 0xdead_beef_0000_0000);
     assert_eq!(queue.plan.error.value(), 1 << (EC_QUEUE_WAVE_APERTURE_VIOLATION - 1));
     assert_eq!(rig.wait(rig.fault_event, 0, 0), None);
 }

@@ -201,6 +201,19 @@ fn k10_interrupts_are_lost_so_sleeps_are_bounded() {
 }
 
 #[test]
+fn k11_an_auto_reset_event_is_lost_on_a_waiter_that_is_timing_out() {
+    let fault_is_seen = |auto_reset| {
+        let rig = Rig::with(harsh("gfx1100", 0));
+        let event_type = KFD_IOC_EVENT_MEMORY;
+        let event = rig.ioctl(CreateEventArgs { event_type, auto_reset, ..Default::default() });
+        let (event, (queue, kernels)) = (event.unwrap().event_id, rig.ready(TEST_KERNELS));
+        queue.push(rig.dispatch(&kernels, "store", &[0x5000, 1]));
+        (0..3000).any(|_| rig.wait(event, 0, 0).is_some())
+    };
+    assert_eq!([0, 1].map(fault_is_seen), [true, false]);
+}
+
+#[test]
 fn a_seed_replays_exactly_and_shuffles_workgroups() {
     // Each workgroup of one work-item writes the same word, so the last to run shows.
     let run = |seed| {

@@ -138,6 +138,18 @@ fn s6_the_fields_of_a_running_queue_stay_as_they_are() {
 }
 
 #[test]
+fn s6_harsh_firmware_keeps_to_its_copy() {
+    let case = Case::stalled(harsh("gfx1100", 0));
+    case.resume(|_| {});
+    case.assert_right_answer();
+    case.queue.plan.edit(|queue| queue.scratch_backing_memory_location = gpu(0x5000));
+    poke(case.out, &[0u32; 256]);
+    case.queue.push(case.packet);
+    case.rig.assert_imprudent(Rule::S6);
+    case.assert_right_answer();
+}
+
+#[test]
 fn s7_scratch_for_one_use_is_given_back() {
     let case =
         resumed("gfx942", |queue| queue.queue_properties |= AmdQueue::PROPERTY_USE_SCRATCH_ONCE);
