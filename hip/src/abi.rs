@@ -19,6 +19,8 @@ pub struct Abi {
     pub bad_launch_shape: hipError_t,
     /// Whether the launches of a multi-device list may differ in grid, block and shared memory.
     pub unequal_launch_lists: bool,
+    /// Whether a kernel with no arguments refuses an `extra` buffer that is not empty.
+    pub refuses_needless_arguments: bool,
     /// The tracers' numbers for functions, after those that all versions share.
     pub later_api_ids: &'static [&'static CStr],
 }
@@ -30,6 +32,7 @@ pub static HIP_6: Abi = Abi {
     no_code_for_device: hipErrorNoBinaryForGpu,
     bad_launch_shape: hipErrorInvalidValue,
     unequal_launch_lists: true,
+    refuses_needless_arguments: false,
     later_api_ids: api_ids::REST_OF_6,
 };
 
@@ -40,6 +43,7 @@ pub static HIP_7: Abi = Abi {
     no_code_for_device: hipErrorInvalidImage,
     bad_launch_shape: hipErrorInvalidConfiguration,
     unequal_launch_lists: false,
+    refuses_needless_arguments: true,
     later_api_ids: api_ids::REST_OF_7,
 };
 

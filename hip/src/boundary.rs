@@ -76,7 +76,10 @@ impl Returned for Result {
 
     #[inline(always)]
     fn into_c(self, function: &str) -> hipError_t {
-        thread::record(self.map_or_else(|error| error.deliver(function), |()| hipSuccess))
+        match self {
+            Ok(()) => thread::record(hipSuccess),
+            Err(error) => error.deliver(function),
+        }
     }
 }
 

@@ -95,9 +95,11 @@ impl Error {
         Self { code, ..self }
     }
 
-    /// Prints the cause, and returns the code.
+    /// Prints the cause, and makes the code the thread's last result.
     #[cold]
+    #[inline(never)]
     pub(crate) fn deliver(self, function: &str) -> hipError_t {
+        crate::thread::record(self.code);
         static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
         let Some(cause) = self.cause else { return self.code };
         match *LOG_LEVEL {

@@ -1,15 +1,24 @@
 //! The handles that C holds.
 //!
 //! A handle is a kind, a serial number and an index, never a pointer, so one that is stale or made
-//! up is found out. Looking one up takes no lock and writes no shared memory, and an object that is
+//! up is found out. Looking one up takes no lock, and an object that is
 //! destroyed meanwhile lives until the call that is using it returns.
 
-use crate::{Result, types::*};
-use arc_swap::{ArcSwapOption, Guard};
-use core::ops::Deref;
+use crate::{
+    Result,
+    hazards::{self, Announcement, Hazards, Use},
+    thread,
+    types::*,
+};
+use core::{
+    ops::Deref,
+    ptr,
+    sync::atomic::{AtomicPtr, AtomicUsize, Ordering::*},
+};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const INDEX_BITS: u32 = 24;
+const CHUNK: usize = 1 << (INDEX_BITS / 2);
 const INDEX_MASK: usize = (1 << INDEX_BITS) - 1;
 /// No address has bits here, so a handle is never mistaken for a kernel's stub.
 const KIND_SHIFT: u32 = 57;
@@ -35,40 +44,41 @@ impl Kind {
     }
 }
 
-pub struct Entry<T> {
-    handle: usize,
-    value: T,
+/// The objects of one kind.
+pub struct Table<T> {
+    kind: Kind,
+    /// Each is allocated when its first slot is needed, and is never freed.
+    chunks: [AtomicPtr<[Slot<T>; CHUNK]>; CHUNK],
+    vacancies: Mutex<Vacancies>,
 }
 
-impl<T> Deref for Entry<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
+struct Slot<T> {
+    /// While the slot is vacant, a number that no lookup of it has: one with another index.
+    handle: AtomicUsize,
+    /// From `Arc::into_raw`. It is stored before the handle, and belongs to the slot until that goes.
+    object: AtomicPtr<T>,
 }
 
-/// A live object, borrowed for one call.
-pub struct Ref<T>(Guard<Option<Arc<Entry<T>>>>);
+/// A live object, borrowed without touching its reference count.
+pub struct Borrowed<T> {
+    object: *const T,
+    _announcement: Announcement<'static>,
+}
 
-impl<T> Deref for Ref<T> {
+impl<T> Deref for Borrowed<T> {
     type Target = T;
 
     #[inline]
     fn deref(&self) -> &T {
-        self.0.as_deref().expect("a Ref is made only from a full slot")
+        // SAFETY: the handle was live after it was announced, so its object outlasts the announcement.
+        unsafe { &*self.object }
     }
-}
-
-/// The objects of one kind.
-pub struct Table<T> {
-    kind: Kind,
-    slots: boxcar::Vec<ArcSwapOption<Entry<T>>>,
-    vacancies: Mutex<Vacancies>,
 }
 
 struct Vacancies {
     indices: Vec<usize>,
+    /// How many slots have ever been used.
+    used: usize,
     serial: u32,
 }
 
@@ -77,51 +87,100 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl<T> Table<T> {
+impl<T: Send + Sync + 'static> Table<T> {
     pub const fn new(kind: Kind) -> Self {
-        let vacancies = Mutex::new(Vacancies { indices: Vec::new(), serial: 0 });
-        Self { kind, slots: boxcar::Vec::new(), vacancies }
+        let vacancies = Mutex::new(Vacancies { indices: Vec::new(), used: 0, serial: 0 });
+        Self { kind, chunks: [const { AtomicPtr::new(ptr::null_mut()) }; CHUNK], vacancies }
     }
 
-    pub fn insert(&self, value: T) -> Result<usize> {
+    #[inline(always)]
+    fn slot(&self, handle: usize) -> Option<&Slot<T>> {
+        // SAFETY: a chunk is null, or lasts for ever.
+        let chunk = unsafe { self.chunks[handle / CHUNK % CHUNK].load(Acquire).as_ref() }?;
+        Some(&chunk[handle % CHUNK])
+    }
+
+    pub fn insert(&self, object: T) -> Result<usize> {
         let mut vacancies = lock(&self.vacancies);
         let index = match vacancies.indices.pop() {
             Some(index) => index,
-            None if self.slots.count() <= INDEX_MASK => self.slots.push(ArcSwapOption::empty()),
-            None => {
-                return Err(hipErrorOutOfMemory
-                    .because(format_args!("{INDEX_MASK} of these exist already")));
-            }
+            None => self.grow(&mut vacancies.used)?,
         };
         vacancies.serial = vacancies.serial.wrapping_add(1);
         let handle = self.kind.first_handle() | (vacancies.serial as usize) << INDEX_BITS | index;
-        self.slots[index].store(Some(Arc::new(Entry { handle, value })));
+        let slot = self.slot(index).expect("its chunk has been allocated");
+        slot.object.store(Arc::into_raw(Arc::new(object)).cast_mut(), Release);
+        slot.handle.store(handle, Release);
         Ok(handle)
     }
 
-    #[inline]
-    pub fn find(&self, handle: usize) -> Option<Ref<T>> {
-        let entry = self.slots.get(handle & INDEX_MASK)?.load();
-        entry.as_ref().is_some_and(|entry| entry.handle == handle).then_some(Ref(entry))
+    /// Returns the index of a slot that has never been used.
+    fn grow(&self, used: &mut usize) -> Result<usize> {
+        let index = *used;
+        let full = || hipErrorOutOfMemory.because(format_args!("{index} of these exist already"));
+        let chunk = self.chunks.get(index / CHUNK).ok_or_else(full)?;
+        if index.is_multiple_of(CHUNK) {
+            let vacant = |index: usize| Slot::<T> {
+                handle: AtomicUsize::new(!index),
+                object: AtomicPtr::default(),
+            };
+            chunk.store(Vec::from_iter((0..CHUNK).map(vacant)).leak().as_mut_ptr().cast(), Release);
+        }
+        *used += 1;
+        Ok(index)
+    }
+
+    /// The calling thread must not be borrowing anything else for the same use.
+    #[inline(always)]
+    pub fn borrow(
+        &self,
+        hazards: &'static Hazards,
+        word: Use,
+        handle: usize,
+    ) -> Option<Borrowed<T>> {
+        let slot = self.slot(handle)?;
+        let announcement = hazards.announce(word, handle);
+        // In this order: if the handle is live after the load, the slot had not been reused before it.
+        let object = slot.object.load(Acquire);
+        let is_live = slot.handle.load(SeqCst) == handle;
+        is_live.then_some(Borrowed { object, _announcement: announcement })
+    }
+
+    pub fn find(&self, handle: usize) -> Option<Arc<T>> {
+        let borrowed = self.borrow(thread::hazards(), Use::Brief, handle)?;
+
+        // SAFETY: the pointer came from `Arc::into_raw`, and that reference has not been dropped.
+        unsafe {
+            Arc::increment_strong_count(borrowed.object);
+            Some(Arc::from_raw(borrowed.object))
+        }
     }
 
     /// Fails with `hipErrorInvalidHandle`.
-    #[inline]
-    pub fn get(&self, handle: usize) -> Result<Ref<T>> {
+    pub fn get(&self, handle: usize) -> Result<Arc<T>> {
         self.find(handle).ok_or_else(|| self.refuse(hipErrorInvalidHandle, handle))
     }
 
-    pub fn remove(&self, handle: usize) -> Result<Arc<Entry<T>>> {
-        let mut vacancies = lock(&self.vacancies);
-        drop(self.get(handle)?);
-        vacancies.indices.push(handle & INDEX_MASK);
-        Ok(self.slots[handle & INDEX_MASK].swap(None).expect("the slot was full under the lock"))
+    pub fn remove(&self, handle: usize) -> Result<Arc<T>> {
+        let kill = |slot: &&Slot<T>| {
+            slot.handle.compare_exchange(handle, !handle, SeqCst, Relaxed).is_ok()
+        };
+        let slot = self.slot(handle).filter(kill);
+        let slot = slot.ok_or_else(|| self.refuse(hipErrorInvalidHandle, handle))?;
+        // SAFETY: whoever kills the handle takes over the slot's reference.
+        let object = unsafe { Arc::from_raw(slot.object.load(Acquire)) };
+        hazards::retire(handle, object.clone());
+        lock(&self.vacancies).indices.push(handle & INDEX_MASK);
+        Ok(object)
     }
 
     /// Removes every object that matches.
     pub fn remove_all(&self, matches: impl Fn(&T) -> bool) {
-        let entries = self.slots.iter().filter_map(|(_, slot)| slot.load_full());
-        entries.filter(|entry| matches(entry)).for_each(|entry| _ = self.remove(entry.handle));
+        let used = lock(&self.vacancies).used;
+        let handles = (0..used).filter_map(|index| Some(self.slot(index)?.handle.load(Acquire)));
+        handles
+            .filter(|&handle| self.find(handle).is_some_and(|object| matches(&object)))
+            .for_each(|handle| _ = self.remove(handle));
     }
 
     /// Says what is wrong with a handle that is not in the table.

@@ -15,6 +15,7 @@ pub mod abi;
 pub mod api;
 mod api_ids;
 mod handles;
+mod hazards;
 mod managed;
 mod process;
 mod registry;

@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 pub struct Process {
     pub runtime: Runtime,
     /// The null stream of each device.
-    null_streams: Vec<Stream>,
+    pub null_streams: Vec<Stream>,
     preferences: Vec<Preferences>,
 }
 
@@ -38,13 +38,13 @@ static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static FORKED: AtomicBool = AtomicBool::new(false);
 
 /// The runtime, if it has started.
-#[inline]
+#[inline(always)]
 pub fn running() -> Option<&'static Process> {
     // SAFETY: the pointer is null, or points into a static that never changes again.
     unsafe { RUNNING.load(Acquire).as_ref() }
 }
 
-#[inline]
+#[inline(always)]
 pub fn process() -> Result<&'static Process> {
     running().map_or_else(start, Ok)
 }
@@ -138,7 +138,7 @@ impl Process {
     }
 
     /// The null stream of the calling thread's device.
-    #[inline]
+    #[inline(always)]
     pub fn null_stream(&self) -> &Stream {
         &self.null_streams[thread::device()]
     }

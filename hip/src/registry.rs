@@ -4,7 +4,7 @@
 use crate::{
     Result,
     api::module::{FUNCTIONS, Function},
-    handles::{Ref, lock},
+    handles::lock,
     managed::Storage,
     process, spirv,
     types::*,
@@ -12,7 +12,7 @@ use crate::{
 use core::{
     ffi::CStr,
     ptr::NonNull,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicUsize, Ordering::*},
 };
 use rt_core::{Device, Module, Runtime, Variable, code};
 use std::{
@@ -182,24 +182,30 @@ impl Binary {
     }
 }
 
-/// The kernel that a host stub stands for on `device`.
-#[inline]
-pub fn function(stub: usize, device: &Device) -> Result<Ref<Function>> {
+/// Where the handle of a stub's function on a device may be.
+#[inline(always)]
+pub fn recent(stub: usize, device: &Device) -> &'static AtomicUsize {
     // Fibonacci hashing: the top bits of the product depend on all of the key.
     let hash = (stub ^ device.index() << 48).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let recent = &RECENT[hash >> (usize::BITS - RECENT_BITS)];
-    match FUNCTIONS.find(recent.load(Relaxed)) {
+    &RECENT[hash >> (usize::BITS - RECENT_BITS)]
+}
+
+/// The kernel that a host stub stands for on `device`.
+pub fn function(stub: usize, device: &Device) -> Result<Arc<Function>> {
+    let recent = recent(stub, device);
+    match FUNCTIONS.find(recent.load(Acquire)) {
         Some(function) if function.stub == stub && function.kernel.module().device() == device => {
             Ok(function)
         }
         _ => {
             let handle = function_handle(stub, device)?;
-            recent.store(handle, Relaxed);
+            recent.store(handle, Release);
             FUNCTIONS.get(handle)
         }
     }
 }
 
+/// The handle of the function that a host stub stands for on `device`.
 #[cold]
 pub fn function_handle(stub: usize, device: &Device) -> Result<usize> {
     let Some((binary, name)) = lookup(Role::Kernel, stub) else {

@@ -1,7 +1,7 @@
 //! What HIP keeps for each thread.
 
 use crate::abi::Abi;
-use crate::{Result, types::*};
+use crate::{hazards::Hazards, types::*};
 use core::{cell::Cell, mem::MaybeUninit};
 
 /// What stands between `<<<` and `>>>`.
@@ -16,12 +16,15 @@ pub struct CallConfiguration {
 /// How deeply launches may nest in one another's arguments.
 const MAX_CALLS: usize = 16;
 
-/// Keep all of a thread's state here: finding a thread-local in a shared library is a call.
+/// It starts as zeros.
 struct Thread {
     last_result: Cell<hipError_t>,
     last_failure: Cell<hipError_t>,
+    hazards: Cell<Option<&'static Hazards>>,
     device: Cell<usize>,
     chose_device: Cell<bool>,
+    /// The handle that `hipStreamPerThread` last stood for on that device, or zero.
+    own_stream: Cell<usize>,
     /// How many of `calls` have been pushed.
     call_depth: Cell<usize>,
     calls: [Cell<MaybeUninit<CallConfiguration>>; MAX_CALLS],
@@ -30,11 +33,38 @@ struct Thread {
 // With no destructor, it stays usable in other code's thread-exit and process-exit handlers.
 const _: () = assert!(!core::mem::needs_drop::<Thread>());
 
-thread_local! {
-    static THREAD: Thread = const {
-        Thread { last_result: Cell::new(hipSuccess), last_failure: Cell::new(hipSuccess), device: Cell::new(0),
-            chose_device: Cell::new(false), call_depth: Cell::new(0), calls: [const { Cell::new(MaybeUninit::uninit()) }; MAX_CALLS] }
-    };
+// `thread_local!` in a shared library calls `__tls_get_addr`, which with the registers saved around
+// it is a fifth of a `<<<>>>` launch. A TLS descriptor does the same in four instructions.
+core::arch::global_asm!(
+    ".pushsection .tbss.bellpull_hip_thread, \"awT\", @nobits",
+    ".balign {align}",
+    ".globl bellpull_hip_thread",
+    ".hidden bellpull_hip_thread",
+    ".type bellpull_hip_thread, @tls_object",
+    "bellpull_hip_thread: .zero {size}",
+    ".popsection",
+    align = const align_of::<Thread>(),
+    size = const size_of::<Thread>(),
+);
+
+#[inline(always)]
+fn with<R>(use_it: impl FnOnce(&Thread) -> R) -> R {
+    let thread: *const Thread;
+    // SAFETY: this is the x86-64 ABI's sequence, which gives the calling thread's copy. Zero is a
+    // value of every field. Before glibc 2.40 a thread's first call may change vector registers.
+    unsafe {
+        core::arch::asm!(
+            "leaq bellpull_hip_thread@tlsdesc(%rip), %rax",
+            "call *bellpull_hip_thread@tlscall(%rax)",
+            "addq %fs:0, %rax",
+            out("rax") thread,
+            out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _, out("xmm4") _, out("xmm5") _,
+            out("xmm6") _, out("xmm7") _, out("xmm8") _, out("xmm9") _, out("xmm10") _, out("xmm11") _,
+            out("xmm12") _, out("xmm13") _, out("xmm14") _, out("xmm15") _,
+            options(att_syntax, pure, nomem),
+        );
+        use_it(&*thread)
+    }
 }
 
 impl Thread {
@@ -47,7 +77,7 @@ impl Thread {
 /// Notes the result of a call, and returns it.
 #[inline(always)]
 pub fn record(result: hipError_t) -> hipError_t {
-    THREAD.with(|thread| {
+    with(|thread| {
         thread.last_result.set(result);
         if result != hipSuccess && result != hipErrorNotReady {
             thread.last_failure.set(result);
@@ -57,62 +87,96 @@ pub fn record(result: hipError_t) -> hipError_t {
 }
 
 pub fn last_error(abi: &Abi) -> hipError_t {
-    THREAD.with(|thread| thread.last_error(abi).get())
+    with(|thread| thread.last_error(abi).get())
 }
 
 pub fn take_last_error(abi: &Abi) -> hipError_t {
-    THREAD.with(|thread| thread.last_error(abi).replace(hipSuccess))
+    with(|thread| thread.last_error(abi).replace(hipSuccess))
 }
 
 pub fn take_last_result() -> hipError_t {
-    THREAD.with(|thread| thread.last_result.replace(hipSuccess))
+    with(|thread| thread.last_result.replace(hipSuccess))
+}
+
+#[inline(always)]
+pub fn hazards() -> &'static Hazards {
+    #[cold]
+    fn adopt() -> &'static Hazards {
+        let hazards = Hazards::adopt(|| with(|thread| thread.hazards.set(None)));
+        with(|thread| thread.hazards.set(Some(hazards)));
+        hazards
+    }
+    with(|thread| thread.hazards.get()).unwrap_or_else(adopt)
+}
+
+/// What a launch needs of the thread: its hazards if it has any yet, its device and its own stream.
+#[inline(always)]
+pub fn launch_state() -> (Option<&'static Hazards>, usize, usize) {
+    with(|thread| (thread.hazards.get(), thread.device.get(), thread.own_stream.get()))
+}
+
+pub fn remember_own_stream(handle: usize) {
+    with(|thread| thread.own_stream.set(handle));
 }
 
 /// The index of the thread's device (B3).
-#[inline]
+#[inline(always)]
 pub fn device() -> usize {
-    THREAD.with(|thread| thread.device.get())
+    with(|thread| thread.device.get())
 }
 
 pub fn set_device(index: usize) {
-    THREAD.with(|thread| {
+    with(|thread| {
         thread.device.set(index);
         thread.chose_device.set(true);
+        thread.own_stream.set(0);
     });
 }
 
 /// Changes the device of a thread that has not chosen one.
 pub fn set_default_device(index: usize) {
-    THREAD.with(|thread| {
+    with(|thread| {
         if !thread.chose_device.get() {
             thread.device.set(index);
+            thread.own_stream.set(0);
         }
     });
 }
 
-#[inline]
-pub fn push_call(call: CallConfiguration) -> Result {
-    THREAD.with(|thread| {
+/// Both halves of `<<<>>>` leave the last result to the launch that follows.
+#[inline(always)]
+pub fn push_call(call: CallConfiguration) -> hipError_t {
+    with(|thread| {
         let depth = thread.call_depth.get();
-        require!(
-            depth < MAX_CALLS,
-            "launches nest more than {MAX_CALLS} deep in one another's arguments"
-        );
-        thread.calls[depth].set(MaybeUninit::new(call));
+        let Some(slot) = thread.calls.get(depth) else { return refuse_push() };
+        slot.set(MaybeUninit::new(call));
         thread.call_depth.set(depth + 1);
-        Ok(())
+        hipSuccess
     })
 }
 
-#[inline]
-pub fn pop_call() -> Result<CallConfiguration> {
-    THREAD.with(|thread| {
-        let missing = || hipErrorMissingConfiguration.because("a kernel was called without <<<>>>");
-        let depth = thread.call_depth.get().checked_sub(1).ok_or_else(missing)?;
+#[cold]
+extern "C" fn refuse_push() -> hipError_t {
+    let cause = format_args!("launches nest more than {MAX_CALLS} deep in one another's arguments");
+    hipErrorInvalidValue.because(cause).deliver("<<<>>>")
+}
+
+#[inline(always)]
+pub fn pop_call(use_it: impl FnOnce(CallConfiguration) -> hipError_t) -> hipError_t {
+    with(|thread| {
+        let depth = thread.call_depth.get().wrapping_sub(1);
+        let Some(call) = thread.calls.get(depth) else { return refuse_pop() };
         thread.call_depth.set(depth);
         // SAFETY: every entry below the depth has been pushed.
-        Ok(unsafe { thread.calls[depth].get().assume_init() })
+        use_it(unsafe { call.get().assume_init() })
     })
+}
+
+#[cold]
+extern "C" fn refuse_pop() -> hipError_t {
+    hipErrorMissingConfiguration
+        .because("a kernel was launched with no configuration")
+        .deliver("<<<>>>")
 }
 
 #[cfg(test)]

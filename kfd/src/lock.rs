@@ -54,6 +54,12 @@ impl<T> Mutex<T> {
     }
 
     #[cold]
+    #[inline(never)]
+    fn wake_one(&self) {
+        self.host.wake(&self.state, 1);
+    }
+
+    #[cold]
     fn lock_contended(&self) -> MutexGuard<'_, T> {
         for _ in 0..SPINS {
             core::hint::spin_loop();
@@ -93,10 +99,10 @@ impl<T> DerefMut for MutexGuard<'_, T> {
 }
 
 impl<T> Drop for MutexGuard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if self.mutex.state.swap(FREE, Release) == CONTENDED {
-            self.mutex.host.wake(&self.mutex.state, 1);
+            self.mutex.wake_one();
         }
     }
 }

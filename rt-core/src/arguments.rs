@@ -1,6 +1,9 @@
 //! Kernel arguments: as Rust values, and in the forms that C has.
 
-use crate::{Buffer, LaunchError, PinnedBuffer, Plain, Result, module::Plan};
+use crate::{
+    Buffer, LaunchError, PinnedBuffer, Plain,
+    module::{Field, Plan},
+};
 use amdgpu_pm4::GpuAddress;
 use core::{ffi::c_void, ptr::NonNull};
 use zerocopy::IntoBytes;
@@ -90,10 +93,9 @@ impl RawArguments<'_> {
     /// # Safety
     ///
     /// The arguments are as their form describes, and `to` has room for the kernel's.
-    #[inline]
-    pub(crate) unsafe fn write(self, plan: &Plan, to: NonNull<u8>) -> Result<()> {
-        let count =
-            |given| plan.refuse(LaunchError::ArgumentCount { expected: plan.fields.len(), given });
+    #[inline(always)]
+    pub(crate) unsafe fn write(self, plan: &Plan, to: NonNull<u8>) -> Result<(), LaunchError> {
+        let count = |given| LaunchError::ArgumentCount { expected: plan.fields.len(), given };
         // SAFETY: every field lies within the kernel's arguments, and each value is as long as its field.
         unsafe {
             match self {
@@ -101,13 +103,9 @@ impl RawArguments<'_> {
                     return Err(count(0));
                 }
                 Self::Pointers(pointers) => {
-                    for (index, field) in plan.fields.iter().enumerate() {
-                        let from = NonNull::new(pointers.add(index).read().cast_mut());
-                        field.write(
-                            to,
-                            from.ok_or_else(|| plan.refuse(LaunchError::NullArgument(index)))?
-                                .cast(),
-                        );
+                    let left = write_pointers(&plan.fields, pointers, to);
+                    if left != 0 {
+                        return Err(LaunchError::NullArgument(plan.fields.len() - left));
                     }
                 }
                 Self::Values(values) if values.len() != plan.fields.len() => {
@@ -117,11 +115,7 @@ impl RawArguments<'_> {
                     for (index, (field, &value)) in plan.fields.iter().zip(values).enumerate() {
                         let (expected, given) = (field.size as usize, value.len());
                         if given != expected {
-                            return Err(plan.refuse(LaunchError::ArgumentSize {
-                                index,
-                                expected,
-                                given,
-                            }));
+                            return Err(LaunchError::ArgumentSize { index, expected, given });
                         }
                         field.write(to, NonNull::from(value).cast());
                     }
@@ -130,7 +124,7 @@ impl RawArguments<'_> {
                     let (expected, given) = (plan.argument_bytes(), bytes.len());
                     // What follows the last argument is padding, if there is an argument at all.
                     if given < expected || (expected == 0 && given != 0) {
-                        return Err(plan.refuse(LaunchError::ArgumentBytes { expected, given }));
+                        return Err(LaunchError::ArgumentBytes { expected, given });
                     }
                     to.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), expected);
                 }
@@ -138,4 +132,30 @@ impl RawArguments<'_> {
         }
         Ok(())
     }
+}
+
+/// Returns how many fields are left when a pointer is null. This loop is much of a launch, and has
+/// the registers to itself only as a function that calls no other.
+///
+/// # Safety
+///
+/// As for [`RawArguments::write`].
+#[inline(never)]
+unsafe fn write_pointers(
+    fields: &[Field],
+    mut pointers: *const *const c_void,
+    to: NonNull<u8>,
+) -> usize {
+    let mut fields = fields.iter();
+    while let Some(field) = fields.next() {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let Some(value) = NonNull::new(pointers.read().cast_mut()) else {
+                return fields.len() + 1;
+            };
+            field.write(to, value.cast());
+            pointers = pointers.add(1);
+        }
+    }
+    0
 }

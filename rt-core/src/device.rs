@@ -42,6 +42,7 @@ pub(crate) struct DeviceState {
     found: Found,
     target: Target,
     active: Lazy<Box<Active>>,
+    activity: Arc<Activity>,
     null_stream: Arc<stream::Inner>,
     stack_bytes: AtomicU32,
     scratch_threshold: AtomicU64,
@@ -55,7 +56,7 @@ pub(crate) struct DeviceState {
 pub(crate) struct Active {
     pub copy_engines: Mutex<CopyEngines>,
     pub queues: Queues,
-    pub activity: Activity,
+
     pub builtins: Lazy<Builtins>,
     /// The state of the device library's `malloc` (H6).
     pub heap: Lazy<Buffer>,
@@ -65,13 +66,15 @@ pub(crate) struct Active {
 impl DeviceState {
     pub fn new(host: &Arc<dyn Host>, index: usize, found: Found, xnack: bool) -> Self {
         let sramecc = found.node.capability & kfd::uapi::HSA_CAP_SRAM_EDCSUPPORTED != 0;
+        let activity = Arc::<Activity>::default();
         let null_options = StreamOptions { blocking: true, ..Default::default() };
         Self {
             index,
             target: Target::of_gpu(found.processor, sramecc, xnack),
             found,
             active: Lazy::new(host),
-            null_stream: stream::Inner::new(host, Class::Null, null_options),
+            null_stream: stream::Inner::new(host, activity.clone(), Class::Null, null_options),
+            activity,
             stack_bytes: AtomicU32::new(DEFAULT_STACK_BYTES),
             scratch_threshold: AtomicU64::new(DEFAULT_SCRATCH_THRESHOLD),
             printf_buffer_bytes: AtomicU32::new(DEFAULT_PRINTF_BUFFER_BYTES),
@@ -134,7 +137,10 @@ impl Device {
     /// A new stream.
     pub fn stream_with(&self, options: StreamOptions) -> Stream {
         let class = if options.blocking { Class::Blocking } else { Class::Independent };
-        Stream::from_parts(self.clone(), stream::Inner::new(self.runtime.host(), class, options))
+        Stream::from_parts(
+            self.clone(),
+            stream::Inner::new(self.runtime.host(), self.state.activity.clone(), class, options),
+        )
     }
 
     /// A stream for work that the runtime itself waits for.
@@ -145,6 +151,7 @@ impl Device {
     pub(crate) fn stream_for(&self, purpose: Purpose) -> Stream {
         let inner = stream::Inner::with_purpose(
             self.runtime.host(),
+            self.state.activity.clone(),
             Class::Independent,
             StreamOptions::default(),
             purpose,
@@ -233,7 +240,7 @@ impl Device {
         self.state.printf_buffer_bytes.store(bytes.max(kfd::PAGE_SIZE as u32), Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn active(&self) -> Option<&Active> {
         self.state.active.get().map(|active| &**active)
     }
@@ -262,7 +269,7 @@ impl Device {
         Ok(Box::new(Active {
             copy_engines: Mutex::new(host, CopyEngines::default()),
             queues: Queues::new(host),
-            activity: Activity::default(),
+
             builtins: Lazy::new(host),
             heap: Lazy::new(host),
             gpu,

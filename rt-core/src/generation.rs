@@ -28,6 +28,9 @@ pub(crate) struct Generation {
     pub kernel_acquire: Scope,
     /// Whether a grid's blocks meet in the global wave sync unit, rather than through atomics (Q23).
     pub gws_barrier: bool,
+    /// Whether SDMA may only upload, and never wait. gfx90a's first engine has a RAS fault in the
+    /// other direction, and its polls can end early (ROCr: amd_gpu_agent.cpp, amd_blit_sdma.cpp).
+    pub sdma_only_uploads: bool,
     /// Built from `kernels/trap.s`.
     pub trap_handler: &'static [u8],
 }
@@ -40,6 +43,7 @@ const GFX90A: Generation = Generation {
     end_of_pipe_buffer: true,
     kernel_acquire: Scope::Agent,
     gws_barrier: true,
+    sdma_only_uploads: true,
     trap_handler: include_bytes!("../kernels/trap-gfx90a.bin"),
 };
 
@@ -47,6 +51,7 @@ const GFX950: Generation = Generation {
     versions: 9_05_00..=9_05_00,
     runs: 9_04_02..=9_05_00,
     gws_barrier: false,
+    sdma_only_uploads: false,
     trap_handler: include_bytes!("../kernels/trap-gfx9-4.bin"),
     ..GFX90A
 };
@@ -63,6 +68,7 @@ const GFX10_3: Generation = Generation {
     runs: 10_03_00..=10_03_06,
     family: Family::Gfx10,
     vgpr_bytes_per_cu: &[256 * KIB],
+    sdma_only_uploads: false,
     trap_handler: include_bytes!("../kernels/trap-gfx10-3.bin"),
     ..GFX90A
 };
@@ -84,6 +90,7 @@ const GFX12_0: Generation = Generation {
     end_of_pipe_buffer: true,
     kernel_acquire: Scope::System,
     gws_barrier: false,
+    sdma_only_uploads: false,
     trap_handler: include_bytes!("../kernels/trap-gfx12.bin"),
 };
 

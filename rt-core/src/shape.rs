@@ -38,13 +38,13 @@ pub struct Shape {
     pub(crate) blocks: [u32; 3],
     pub(crate) block: [u32; 3],
     /// The threads of a last, smaller block.
-    pub(crate) remainder: [u32; 3],
+    pub(crate) remainder: [u16; 3],
     pub(crate) shared_bytes: u32,
 }
 
 impl Shape {
     /// A `grid` of blocks, each of `block` threads: HIP's `<<<grid, block>>>`.
-    #[inline]
+    #[inline(always)]
     pub fn new(grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
         Self { blocks: grid.into().0, block: block.into().0, remainder: [0; 3], shared_bytes: 0 }
     }
@@ -58,7 +58,9 @@ impl Shape {
     /// Exactly `threads`: the last block along each axis may be smaller than the others.
     pub fn exactly(threads: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
         let (Dim3(threads), Dim3(block)) = (threads.into(), block.into());
-        let remainder = [0, 1, 2].map(|axis| threads[axis] % block[axis].max(1));
+        // One that does not fit is of a block that will be refused.
+        let remainder = [0, 1, 2]
+            .map(|axis| (threads[axis] % block[axis].max(1)).try_into().unwrap_or(u16::MAX));
         Self {
             remainder,
             ..Self::new([0, 1, 2].map(|axis| threads[axis] / block[axis].max(1)), block)
@@ -66,12 +68,12 @@ impl Shape {
     }
 
     /// Gives each block this much `extern __shared__` memory.
-    #[inline]
+    #[inline(always)]
     pub fn with_shared_memory(self, bytes: u32) -> Self {
         Self { shared_bytes: bytes, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn block_threads(&self) -> u64 {
         let [x, y, z] = self.block.map(u64::from);
         (x * y).saturating_mul(z)
@@ -84,36 +86,48 @@ impl Shape {
         along(0).saturating_mul(along(1)).saturating_mul(along(2))
     }
 
-    /// The threads along each axis, if firmware would take the shape (Q16).
-    #[inline]
-    pub(crate) fn grid_threads(&self, max_block_threads: u32) -> Result<[u32; 3], LaunchError> {
+    /// Whole only for a shape that has [`grid_threads`](Self::grid_threads).
+    #[inline(always)]
+    pub(crate) fn workgroup_size(&self) -> [u16; 3] {
+        self.block.map(|size| size as u16)
+    }
+
+    #[inline(always)]
+    fn grid(&self) -> [u64; 3] {
         let along = |axis: usize| {
             u64::from(self.blocks[axis]) * u64::from(self.block[axis])
                 + u64::from(self.remainder[axis])
         };
-        let grid = [along(0), along(1), along(2)];
-        let within = |count: u64, limit: u32| count.wrapping_sub(1) < limit.into();
-        if within(self.block_threads(), max_block_threads)
-            && grid.iter().all(|&threads| within(threads, u32::MAX))
-        {
-            return Ok(grid.map(|threads| threads as u32));
-        }
-        Err(diagnose(self.block_threads(), grid, max_block_threads))
+        [along(0), along(1), along(2)]
     }
-}
 
-#[cold]
-fn diagnose(threads: u64, grid: [u64; 3], limit: u32) -> LaunchError {
-    let longest = grid.into_iter().max().unwrap_or(0);
-    if threads == 0 {
-        LaunchError::EmptyBlock
-    } else if grid.contains(&0) {
-        LaunchError::EmptyGrid
-    } else if threads > MAX_BLOCK_THREADS.into() {
-        LaunchError::Block { threads, limit: MAX_BLOCK_THREADS }
-    } else if longest > u32::MAX.into() {
-        LaunchError::Grid { threads: longest }
-    } else {
-        LaunchError::LaunchBounds { threads: threads as u32, limit }
+    /// The threads along each axis, if firmware would take the shape (Q16).
+    #[inline(always)]
+    pub(crate) fn grid_threads(&self, max_block_threads: u32) -> Option<[u32; 3]> {
+        let [x, y, z] = self.grid();
+        let fits = (x | y | z) >> 32 == 0
+            && x != 0
+            && y != 0
+            && z != 0
+            && self.block_threads().wrapping_sub(1) < max_block_threads.into();
+        fits.then_some([x as u32, y as u32, z as u32])
+    }
+
+    /// Why it would not.
+    pub(crate) fn problem(&self, limit: u32) -> Option<LaunchError> {
+        let (threads, grid) = (self.block_threads(), self.grid());
+        let longest = grid.into_iter().max().unwrap_or(0);
+        if threads == 0 {
+            Some(LaunchError::EmptyBlock)
+        } else if grid.contains(&0) {
+            Some(LaunchError::EmptyGrid)
+        } else if threads > MAX_BLOCK_THREADS.into() {
+            Some(LaunchError::Block { threads, limit: MAX_BLOCK_THREADS })
+        } else if longest > u32::MAX.into() {
+            Some(LaunchError::Grid { threads: longest })
+        } else {
+            (threads > limit.into())
+                .then_some(LaunchError::LaunchBounds { threads: threads as u32, limit })
+        }
     }
 }

@@ -65,6 +65,11 @@ impl Runtime {
         self.0.failure.get().map_or(Ok(()), |failure| Err(Error::Failed(failure.clone())))
     }
 
+    #[inline(always)]
+    pub(crate) fn has_failed(&self) -> bool {
+        self.0.failure.is_completed()
+    }
+
     /// Does every chore that is due, and looks for faults. It never sleeps.
     ///
     /// A host with no [`spawn`](crate::Options::spawn) calls it from any loop of its own that waits

@@ -2,7 +2,7 @@
 
 use super::memory::pointer_to;
 use crate::{
-    Out, Result,
+    Out,
     managed::Storage,
     registry::{self, Role},
     report,
@@ -11,6 +11,7 @@ use crate::{
 };
 use core::{
     ffi::{CStr, c_char, c_void},
+    mem::MaybeUninit,
     ptr::{self, NonNull},
 };
 
@@ -100,21 +101,23 @@ export!(
         block: dim3,
         shared_bytes: usize,
         stream: hipStream_t,
-    ) -> Result {
+    ) -> hipError_t {
         thread::push_call(CallConfiguration { grid, block, shared_bytes, stream })
     }
 
-    /// Gives that to the kernel's stub.
+    /// Gives that to the kernel's stub, which passes four variables of its own.
     fn __hipPopCallConfiguration(
-        grid: Out<dim3>,
-        block: Out<dim3>,
-        shared_bytes: Out<usize>,
-        stream: Out<hipStream_t>,
-    ) -> Result {
-        let call = thread::pop_call()?;
-        grid.set(call.grid)?;
-        block.set(call.block)?;
-        shared_bytes.set(call.shared_bytes)?;
-        stream.set(call.stream)
+        grid: &mut MaybeUninit<dim3>,
+        block: &mut MaybeUninit<dim3>,
+        shared_bytes: &mut MaybeUninit<usize>,
+        stream: &mut MaybeUninit<hipStream_t>,
+    ) -> hipError_t {
+        thread::pop_call(|call| {
+            grid.write(call.grid);
+            block.write(call.block);
+            shared_bytes.write(call.shared_bytes);
+            stream.write(call.stream);
+            hipSuccess
+        })
     }
 );

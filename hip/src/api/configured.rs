@@ -6,10 +6,12 @@ use super::{
     launch::{
         Pointers, either, function_of, launch_function, launch_stub, stub_launch_error, with_shared,
     },
+    module::FUNCTIONS,
     stream::resolve,
 };
 use crate::{
     Result,
+    boundary::Returned,
     thread::{self, CallConfiguration},
     types::*,
 };
@@ -100,7 +102,7 @@ export!(
                     .launch_cooperatively()
                     .map_err(stub_launch_error);
             }
-            launch_stub(stub, shape, arguments, config.stream)
+            launch_stub(stub, &shape, arguments, config.stream)
         }
     }
 
@@ -117,15 +119,11 @@ export!(
         // SAFETY: the caller vouches for the configuration, the kernel and its arguments.
         unsafe {
             if config.attributes.ask_to_cooperate()? {
-                return Ok(Part::of_function(
-                    function,
-                    shape,
-                    either(arguments, extra)?,
-                    config.stream,
-                )?
-                .launch_cooperatively()?);
+                let arguments = either(arguments, extra, &FUNCTIONS.get(function.0)?.kernel)?;
+                return Ok(Part::of_function(function, shape, arguments, config.stream)?
+                    .launch_cooperatively()?);
             }
-            launch_function(function, shape, &*resolve(config.stream)?, arguments, extra)
+            launch_function(function, &shape, config.stream, arguments, extra)
         }
     }
 
@@ -135,7 +133,7 @@ export!(
         block: dim3,
         shared_bytes: usize,
         stream: hipStream_t,
-    ) -> Result {
+    ) -> hipError_t {
         thread::push_call(CallConfiguration { grid, block, shared_bytes, stream })
     }
 
@@ -157,15 +155,23 @@ export!(
     }
 
     /// Launches a kernel with the configuration and the arguments that have been kept.
-    fn hipLaunchByPtr(stub: *const c_void) -> Result {
-        let (arguments, call) = (ARGUMENTS.take(), thread::pop_call()?);
-        let (stream, shape) = (
-            resolve(call.stream)?,
-            with_shared(Shape::new(call.grid, call.block), call.shared_bytes),
-        );
-        let function = function_of(stub, stream.device())?;
-        // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { stream.launch_raw(&function.kernel, &shape, RawArguments::Packed(&arguments)) }
-            .map_err(stub_launch_error)
+    fn hipLaunchByPtr(stub: *const c_void) -> hipError_t {
+        let arguments = ARGUMENTS.take();
+        thread::pop_call(|call| {
+            // SAFETY: the caller vouches for the kernel and its arguments.
+            unsafe { launch_call(call, stub, &arguments) }.into_c("hipLaunchByPtr")
+        })
     }
 );
+
+/// # Safety
+///
+/// As for [`rt_core::Stream::launch_raw`].
+unsafe fn launch_call(call: CallConfiguration, stub: *const c_void, arguments: &[u8]) -> Result {
+    let (stream, shape) =
+        (resolve(call.stream)?, with_shared(Shape::new(call.grid, call.block), call.shared_bytes));
+    let function = function_of(stub, stream.device())?;
+    // SAFETY: passed on to the caller.
+    unsafe { stream.launch_raw(&function.kernel, &shape, RawArguments::Packed(arguments)) }
+        .map_err(stub_launch_error)
+}

@@ -5,14 +5,15 @@ use super::{
     module::{FUNCTIONS, Function},
     stream::{Resolved, resolve},
 };
-use crate::{Error, Result, handles::Ref, process::process, types::*};
+use crate::{Error, Result, process::process, types::*};
 use core::ffi::{c_int, c_uint, c_void};
 use rt_core::{Grid, RawArguments, Shape, Stream};
+use std::sync::Arc;
 
 /// One device's part, with its handles looked up.
 pub(crate) struct Part<'a> {
     stream: Resolved,
-    function: Ref<Function>,
+    function: Arc<Function>,
     shape: Shape,
     arguments: RawArguments<'a>,
 }

@@ -3,13 +3,13 @@
 use super::stream::resolve;
 use crate::{
     Out, Result,
-    handles::{Kind, Ref, Table, lock},
+    handles::{Kind, Table, lock},
     process::{current_device, process},
     types::*,
 };
 use core::ffi::c_uint;
 use rt_core::Stream;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 pub(crate) struct Event {
     pub device: usize,
@@ -33,7 +33,7 @@ impl Event {
 }
 
 /// An event that can be recorded on `stream` (B31).
-pub(crate) fn of_stream(handle: hipEvent_t, stream: &Stream) -> Result<Ref<Event>> {
+pub(crate) fn of_stream(handle: hipEvent_t, stream: &Stream) -> Result<Arc<Event>> {
     let (event, device) = (EVENTS.get(handle.0)?, stream.device().index());
     if event.device != device {
         let cause = format_args!(
@@ -45,7 +45,7 @@ pub(crate) fn of_stream(handle: hipEvent_t, stream: &Stream) -> Result<Ref<Event
     Ok(event)
 }
 
-fn find(handle: hipEvent_t) -> Result<Ref<Event>> {
+fn find(handle: hipEvent_t) -> Result<Arc<Event>> {
     process()?;
     EVENTS.get(handle.0)
 }

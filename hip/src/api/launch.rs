@@ -3,17 +3,17 @@
 use super::{
     event,
     module::{FUNCTIONS, Function},
-    stream::resolve,
+    stream::{STREAMS, resolve},
 };
 use crate::{
-    Error, Result,
-    abi::Abi,
-    handles::{Kind, Ref},
-    registry,
-    types::*,
+    Error, Result, abi::Abi, handles::Kind, hazards::Use, process, registry, thread, types::*,
 };
-use core::ffi::{c_int, c_uint, c_void};
-use rt_core::{Device, Dim3, LaunchError, RawArguments, Shape, Stream};
+use core::{
+    ffi::{c_int, c_uint, c_void},
+    sync::atomic::Ordering::Acquire,
+};
+use rt_core::{Device, Dim3, Kernel, LaunchError, RawArguments, Shape};
+use std::sync::Arc;
 
 /// An array of pointers: to a kernel's arguments, or the entries of an `extra` list.
 pub type Pointers = *const *const c_void;
@@ -32,12 +32,55 @@ pub(crate) fn with_shared(shape: Shape, bytes: usize) -> Shape {
 }
 
 /// The kernel for a host stub, or for a `hipFunction_t` in its place (B17).
-#[inline]
-pub(crate) fn function_of(stub: *const c_void, device: &Device) -> Result<Ref<Function>> {
+pub(crate) fn function_of(stub: *const c_void, device: &Device) -> Result<Arc<Function>> {
     match stub.addr() {
         handle if Kind::Function.matches(handle) => FUNCTIONS.get(handle),
         stub => registry::function(stub, device),
     }
+}
+
+/// The steady launch, which takes no process-wide lock and no reference count. If anything is
+/// unusual or wrong it returns none, having done nothing, and the general path takes over.
+///
+/// # Safety
+///
+/// As for [`rt_core::Stream::launch_raw`].
+#[inline(always)]
+unsafe fn try_launch(
+    kernel: Named,
+    shape: &Shape,
+    arguments: Pointers,
+    stream: hipStream_t,
+) -> Option<()> {
+    let (process, (hazards, device, own_stream)) = (process::running()?, thread::launch_state());
+    let (hazards, created) =
+        (hazards?, if stream == hipStreamPerThread { own_stream } else { stream.0 });
+    let borrowed;
+    let stream = if stream == hipStream_t::NULL {
+        process.null_streams.get(device)?
+    } else {
+        borrowed = STREAMS.borrow(hazards, Use::Stream, created)?;
+        &*borrowed
+    };
+    let function = match kernel {
+        Named::Function(function) => FUNCTIONS.borrow(hazards, Use::Function, function.0)?,
+        Named::Stub(stub) => {
+            let guess = registry::recent(stub.addr(), stream.device()).load(Acquire);
+            FUNCTIONS
+                .borrow(hazards, Use::Function, guess)
+                .filter(|function| function.stub == stub.addr())?
+        }
+    };
+    // SAFETY: passed on to the caller.
+    unsafe { stream.try_launch(&function.kernel, shape, RawArguments::Pointers(arguments)) }
+        .then_some(())
+}
+
+/// How a launch names its kernel.
+#[derive(Clone, Copy)]
+enum Named {
+    Stub(*const c_void),
+    Function(hipFunction_t),
 }
 
 /// The calls that take a stub have their own codes for a bad shape (B16).
@@ -57,48 +100,58 @@ pub(crate) fn stub_launch_error(error: rt_core::Error) -> Error {
 
 /// # Safety
 ///
-/// As for [`Stream::launch_raw`].
-#[inline]
+/// As for [`rt_core::Stream::launch_raw`].
+#[inline(never)]
 pub(crate) unsafe fn launch_stub(
     stub: *const c_void,
-    shape: Shape,
+    shape: &Shape,
     arguments: Pointers,
     stream: hipStream_t,
 ) -> Result {
     let stream = resolve(stream)?;
     let function = function_of(stub, stream.device())?;
     // SAFETY: passed on to the caller.
-    unsafe { stream.launch_raw(&function.kernel, &shape, RawArguments::Pointers(arguments)) }
+    unsafe { stream.launch_raw(&function.kernel, shape, RawArguments::Pointers(arguments)) }
         .map_err(stub_launch_error)
 }
 
 /// # Safety
 ///
-/// As for [`Stream::launch_raw`], and `extra` is null or a list as B15 describes.
-#[inline]
+/// As for [`rt_core::Stream::launch_raw`], and `extra` is null or a list as B15 describes.
+#[inline(never)]
 pub(crate) unsafe fn launch_function(
     function: hipFunction_t,
-    shape: Shape,
-    stream: &Stream,
+    shape: &Shape,
+    stream: hipStream_t,
     arguments: Pointers,
     extra: Pointers,
 ) -> Result {
+    let stream = resolve(stream)?;
     let function = FUNCTIONS.get(function.0)?;
     // SAFETY: passed on to the caller.
-    Ok(unsafe { stream.launch_raw(&function.kernel, &shape, either(arguments, extra)?) }?)
+    Ok(unsafe {
+        stream.launch_raw(&function.kernel, shape, either(arguments, extra, &function.kernel)?)
+    }?)
 }
 
 /// # Safety
 ///
 /// `extra` is null or a list as B15 describes.
-#[inline]
-pub(crate) unsafe fn either<'a>(arguments: Pointers, extra: Pointers) -> Result<RawArguments<'a>> {
+pub(crate) unsafe fn either<'a>(
+    arguments: Pointers,
+    extra: Pointers,
+    kernel: &Kernel,
+) -> Result<RawArguments<'a>> {
     if extra.is_null() {
         return Ok(RawArguments::Pointers(arguments));
     }
     require!(arguments.is_null(), "the arguments are given both in kernelParams and in extra");
     // SAFETY: passed on to the caller.
-    unsafe { packed_arguments(extra) }.map(RawArguments::Packed)
+    let packed = unsafe { packed_arguments(extra) }?;
+    // C++ gives an empty struct the size 1.
+    let is_ignored =
+        kernel.metadata().arguments.is_empty() && !Abi::current().refuses_needless_arguments;
+    Ok(RawArguments::Packed(if is_ignored { &[] } else { packed }))
 }
 
 /// # Safety
@@ -123,18 +176,38 @@ unsafe fn packed_arguments<'a>(extra: Pointers) -> Result<&'a [u8]> {
     }
 }
 
+/// # Safety
+///
+/// As for [`rt_core::Stream::launch_raw`].
+#[inline(always)]
+unsafe fn launch_kernel(
+    stub: *const c_void,
+    shape: impl Fn() -> Shape,
+    arguments: Pointers,
+    stream: hipStream_t,
+) -> Result {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        // Each path builds its own shape, so that the steady one's can stay in registers.
+        match try_launch(Named::Stub(stub), &shape(), arguments, stream) {
+            Some(()) => Ok(()),
+            None => launch_stub(stub, &shape(), arguments, stream),
+        }
+    }
+}
+
 /// Records `start` and `stop`, where they are given, around a launch.
 fn timed(
     stream: hipStream_t,
     [start, stop]: [hipEvent_t; 2],
-    launch: impl FnOnce(&Stream) -> Result,
+    launch: impl FnOnce() -> Result,
 ) -> Result {
     let stream = resolve(stream)?;
     let find =
         |handle: hipEvent_t| (handle.0 != 0).then(|| event::of_stream(handle, &stream)).transpose();
     let (start, stop) = (find(start)?, find(stop)?);
     start.map_or(Ok(()), |event| event.record(&stream))?;
-    launch(&stream)?;
+    launch()?;
     stop.map_or(Ok(()), |event| event.record(&stream))
 }
 
@@ -156,7 +229,12 @@ export!(
     ) -> Result {
         // SAFETY: the caller vouches for the kernel and its arguments.
         unsafe {
-            launch_stub(stub, with_shared(Shape::new(grid, block), shared_bytes), arguments, stream)
+            launch_kernel(
+                stub,
+                || with_shared(Shape::new(grid, block), shared_bytes),
+                arguments,
+                stream,
+            )
         }
     }
 
@@ -169,9 +247,9 @@ export!(
         shared_bytes: usize,
         stream: hipStream_t,
     ) -> Result {
-        let shape = with_shared(Shape::new(grid, block), shared_bytes);
+        let shape = || with_shared(Shape::new(grid, block), shared_bytes);
         // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { launch_stub(stub, shape, arguments, stream.or_per_thread()) }
+        unsafe { launch_kernel(stub, shape, arguments, stream.or_per_thread()) }
     }
 
     /// [`hipLaunchKernel`] between two events.
@@ -189,7 +267,7 @@ export!(
         check_launch_flags(flags as c_uint)?;
         let shape = with_shared(Shape::new(grid, block), shared_bytes);
         // SAFETY: the caller vouches for the kernel and its arguments.
-        timed(stream, [start, stop], |_| unsafe { launch_stub(stub, shape, arguments, stream) })
+        timed(stream, [start, stop], || unsafe { launch_stub(stub, &shape, arguments, stream) })
     }
 
     /// Launches a module's kernel.
@@ -206,10 +284,19 @@ export!(
         arguments: Pointers,
         extra: Pointers,
     ) -> Result {
-        let shape = Shape::new([grid_x, grid_y, grid_z], [block_x, block_y, block_z])
-            .with_shared_memory(shared_bytes);
+        let shape = || {
+            Shape::new([grid_x, grid_y, grid_z], [block_x, block_y, block_z])
+                .with_shared_memory(shared_bytes)
+        };
         // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { launch_function(function, shape, &*resolve(stream)?, arguments, extra) }
+        unsafe {
+            if extra.is_null()
+                && try_launch(Named::Function(function), &shape(), arguments, stream).is_some()
+            {
+                return Ok(());
+            }
+            launch_function(function, &shape(), stream, arguments, extra)
+        }
     }
 );
 
@@ -221,9 +308,9 @@ macro_rules! launches_by_threads {
             fn $name(function: hipFunction_t, threads_x: u32, threads_y: u32, threads_z: u32, block_x: u32, block_y: u32, block_z: u32, shared_bytes: usize, stream: hipStream_t, arguments: Pointers, extra: Pointers, start: hipEvent_t, stop: hipEvent_t $(, $flags: u32)?) -> Result {
                 $(check_launch_flags($flags)?;)?
                 let shape = Shape::exactly([threads_x, threads_y, threads_z], [block_x, block_y, block_z]);
-                timed(stream, [start, stop], |stream| {
+                timed(stream, [start, stop], || {
                     // SAFETY: the caller vouches for the kernel and its arguments.
-                    unsafe { launch_function(function, with_shared(shape, shared_bytes), stream, arguments, extra) }
+                    unsafe { launch_function(function, &with_shared(shape, shared_bytes), stream, arguments, extra) }
                 })
             }
         );

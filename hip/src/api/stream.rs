@@ -3,8 +3,9 @@
 use super::event::EVENTS;
 use crate::{
     Out, Result,
-    handles::{Kind, Ref, Table},
-    process::{current_device, process},
+    handles::{Kind, Table},
+    process::{self, current_device, process},
+    thread,
     types::*,
 };
 use core::{
@@ -13,6 +14,7 @@ use core::{
     ops::Deref,
 };
 use rt_core::{CuMask, Device, Priority, Stream, StreamOptions};
+use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) static STREAMS: Table<Stream> = Table::new(Kind::Stream);
 
@@ -32,47 +34,65 @@ impl hipStream_t {
 /// The stream that a handle names, for the length of a call.
 pub(crate) enum Resolved {
     Null(&'static Stream),
-    Created(Ref<Stream>),
-    PerThread(Stream),
+    Created(Arc<Stream>),
 }
 
 impl Deref for Resolved {
     type Target = Stream;
 
-    #[inline]
     fn deref(&self) -> &Stream {
         match self {
             Self::Null(stream) => stream,
             Self::Created(stream) => stream,
-            Self::PerThread(stream) => stream,
         }
     }
 }
 
-#[inline]
 pub(crate) fn resolve(handle: hipStream_t) -> Result<Resolved> {
-    let process = process()?;
-    Ok(match handle {
-        hipStream_t::NULL | hipStreamLegacy => Resolved::Null(process.null_stream()),
-        hipStreamPerThread => per_thread(process.null_stream()),
-        _ => Resolved::Created(STREAMS.get(handle.0)?),
-    })
+    let null = process()?.null_stream();
+    match specific(handle, null)? {
+        None => Ok(Resolved::Null(null)),
+        Some(handle) => STREAMS.get(handle).map(Resolved::Created),
+    }
+}
+
+/// The handle in the table, or none for the null stream.
+fn specific(handle: hipStream_t, null: &Stream) -> Result<Option<usize>> {
+    match handle {
+        hipStream_t::NULL | hipStreamLegacy => Ok(None),
+        hipStreamPerThread => per_thread(null.device()),
+        _ => Ok(Some(handle.0)),
+    }
+}
+
+/// The handles of a thread's own streams, by device.
+struct OwnStreams(RefCell<BTreeMap<usize, usize>>);
+
+impl Drop for OwnStreams {
+    fn drop(&mut self) {
+        if !process::is_forked() {
+            self.0.take().into_values().for_each(|handle| _ = STREAMS.remove(handle));
+        }
+    }
 }
 
 #[inline(never)]
-fn per_thread(null: &'static Stream) -> Resolved {
-    thread_local! {
-        static STREAMS: RefCell<Vec<Option<Stream>>> = const { RefCell::new(Vec::new()) };
-    }
-    let own = STREAMS.try_with(|streams| {
-        let (mut streams, device) = (streams.borrow_mut(), null.device());
-        let len = streams.len().max(device.index() + 1);
-        streams.resize(len, None);
-        let create = || device.stream_with(StreamOptions { blocking: true, ..Default::default() });
-        streams[device.index()].get_or_insert_with(create).clone()
+fn per_thread(device: &Device) -> Result<Option<usize>> {
+    thread_local!(static OWN: OwnStreams = const { OwnStreams(RefCell::new(BTreeMap::new())) });
+    let own = OWN.try_with(|own| {
+        let mut own = own.0.borrow_mut();
+        let handle = own.entry(device.index()).or_default();
+        // A reset destroys it like any other.
+        if STREAMS.find(*handle).is_none() {
+            *handle = STREAMS.insert(
+                device.stream_with(StreamOptions { blocking: true, ..Default::default() }),
+            )?;
+        }
+        thread::remember_own_stream(*handle);
+        Ok(*handle)
     });
-    // The thread is ending and its stream has gone, but the null stream follows that one's work.
-    own.map_or(Resolved::Null(null), Resolved::PerThread)
+    // If the thread is ending its stream has gone, but the null stream follows that one's work.
+    own.ok().transpose()
 }
 
 /// A bit of HIP's masks is a multiprocessor, as in AMD's runtime: from gfx10 on, a pair of units.

@@ -57,8 +57,8 @@ impl Device {
         };
         let max_blocks = self.node().compute_units() * BLOCKS_PER_CU;
         let (mut copy_from_host, mut wait_value) = (plan("copy")?, plan("wait_value")?);
-        (copy_from_host.needs_services, copy_from_host.reads_host) = (true, true);
-        (wait_value.needs_services, wait_value.blocks) = (true, true);
+        (copy_from_host.is_plain, copy_from_host.reads_host) = (false, true);
+        (wait_value.is_plain, wait_value.blocks) = (false, true);
         wait_value.need = wait_value.need.after_marker();
         let builtins = Builtins {
             copy: plan("copy")?,

@@ -14,14 +14,7 @@ use zerocopy::{FromZeros, Immutable, IntoBytes};
 #[derive(FromZeros, IntoBytes, Immutable)]
 #[repr(C)]
 pub(crate) struct Hidden {
-    /// Whole workgroups.
-    block_count: [u32; 3],
-    group_size: [u16; 3],
-    /// The size of the last workgroup, if it is not whole.
-    remainder: [u16; 3],
-    reserved0: [u8; 16],
-    global_offset: [u64; 3],
-    grid_dims: u16,
+    geometry: Geometry,
     reserved1: [u8; 6],
     printf_buffer: GpuAddress,
     pub hostcall_buffer: GpuAddress,
@@ -36,9 +29,53 @@ pub(crate) struct Hidden {
     queue: GpuAddress,
 }
 
+/// The part that nearly every kernel has, and most have nothing besides.
+#[derive(FromZeros, IntoBytes, Immutable)]
+#[repr(C, packed(2))]
+struct Geometry {
+    /// Whole workgroups.
+    block_count: [u32; 3],
+    group_size: [u16; 3],
+    /// The size of the last workgroup, if it is not whole.
+    remainder: [u16; 3],
+    reserved0: [u8; 16],
+    global_offset: [u64; 3],
+    grid_dims: u16,
+}
+
+impl Geometry {
+    #[inline(always)]
+    fn of(shape: &Shape) -> Self {
+        Self {
+            block_count: shape.blocks,
+            group_size: shape.workgroup_size(),
+            remainder: shape.remainder,
+            grid_dims: 3,
+            ..Self::new_zeroed()
+        }
+    }
+}
+
+/// Where one kernel's hidden arguments go.
+pub(crate) struct Layout {
+    geometry: Option<u32>,
+    runs: Box<[Run]>,
+}
+
+impl Layout {
+    pub fn new(arguments: &[HiddenArgument]) -> Self {
+        match *Hidden::runs(arguments) {
+            [Run { from: 0, to, len }] if len as usize == size_of::<Geometry>() => {
+                Self { geometry: Some(to), runs: Box::default() }
+            }
+            ref runs => Self { geometry: None, runs: runs.into() },
+        }
+    }
+}
+
 /// A range of [`Hidden`], and where it goes among a kernel's arguments.
 #[derive(Clone, Copy)]
-pub(crate) struct Run {
+struct Run {
     from: u32,
     to: u32,
     len: u32,
@@ -48,7 +85,6 @@ impl Hidden {
     /// The values for a queue with this descriptor.
     pub fn new(gpu: &kfd::Gpu, queue: GpuAddress) -> Self {
         Self {
-            grid_dims: 3,
             private_base: GpuAddress::new(gpu.apertures().scratch_base).high(),
             shared_base: GpuAddress::new(gpu.apertures().lds_base).high(),
             queue,
@@ -60,19 +96,24 @@ impl Hidden {
     ///
     /// # Safety
     ///
-    /// `arguments` has room for the kernel that the runs are of.
-    #[inline]
-    pub unsafe fn write(
-        &mut self,
-        shape: &Shape,
-        group_size: [u16; 3],
-        runs: &[Run],
-        arguments: NonNull<u8>,
-    ) {
-        self.block_count = shape.blocks;
-        self.group_size = group_size;
-        self.remainder = shape.remainder.map(|size| size as u16);
-        self.dynamic_lds_size = shape.shared_bytes;
+    /// `arguments` has room for the kernel that the layout is of.
+    #[inline(always)]
+    pub unsafe fn write(&mut self, shape: &Shape, layout: &Layout, arguments: NonNull<u8>) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if let Some(offset) = layout.geometry {
+                arguments.add(offset as usize).cast().write_unaligned(Geometry::of(shape));
+            }
+            if !layout.runs.is_empty() {
+                (self.geometry, self.dynamic_lds_size) = (Geometry::of(shape), shape.shared_bytes);
+                self.write_runs(&layout.runs, arguments);
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn write_runs(&self, runs: &[Run], arguments: NonNull<u8>) {
         let values = NonNull::from(self.as_bytes()).cast::<u8>();
         for &Run { from, to, len } in runs {
             // SAFETY: a run lies within these values, and within the kernel's arguments.
@@ -85,7 +126,7 @@ impl Hidden {
     }
 
     /// The fewest copies that fill in `arguments`. They also cover the gaps between those.
-    pub fn runs(arguments: &[HiddenArgument]) -> Box<[Run]> {
+    fn runs(arguments: &[HiddenArgument]) -> Vec<Run> {
         let mut runs = Vec::<Run>::new();
         for argument in arguments {
             let next = Run {
@@ -103,26 +144,26 @@ impl Hidden {
                 _ => runs.push(next),
             }
         }
-        runs.into()
+        runs
     }
 
     fn offset(kind: code::Hidden) -> usize {
         use code::Hidden::*;
         let element = |array: usize, index: usize| array + index * kind.size() as usize;
         match kind {
-            BlockCountX => element(offset_of!(Self, block_count), 0),
-            BlockCountY => element(offset_of!(Self, block_count), 1),
-            BlockCountZ => element(offset_of!(Self, block_count), 2),
-            GroupSizeX => element(offset_of!(Self, group_size), 0),
-            GroupSizeY => element(offset_of!(Self, group_size), 1),
-            GroupSizeZ => element(offset_of!(Self, group_size), 2),
-            RemainderX => element(offset_of!(Self, remainder), 0),
-            RemainderY => element(offset_of!(Self, remainder), 1),
-            RemainderZ => element(offset_of!(Self, remainder), 2),
-            GlobalOffsetX => element(offset_of!(Self, global_offset), 0),
-            GlobalOffsetY => element(offset_of!(Self, global_offset), 1),
-            GlobalOffsetZ => element(offset_of!(Self, global_offset), 2),
-            GridDims => offset_of!(Self, grid_dims),
+            BlockCountX => element(offset_of!(Geometry, block_count), 0),
+            BlockCountY => element(offset_of!(Geometry, block_count), 1),
+            BlockCountZ => element(offset_of!(Geometry, block_count), 2),
+            GroupSizeX => element(offset_of!(Geometry, group_size), 0),
+            GroupSizeY => element(offset_of!(Geometry, group_size), 1),
+            GroupSizeZ => element(offset_of!(Geometry, group_size), 2),
+            RemainderX => element(offset_of!(Geometry, remainder), 0),
+            RemainderY => element(offset_of!(Geometry, remainder), 1),
+            RemainderZ => element(offset_of!(Geometry, remainder), 2),
+            GlobalOffsetX => element(offset_of!(Geometry, global_offset), 0),
+            GlobalOffsetY => element(offset_of!(Geometry, global_offset), 1),
+            GlobalOffsetZ => element(offset_of!(Geometry, global_offset), 2),
+            GridDims => offset_of!(Geometry, grid_dims),
             PrintfBuffer => offset_of!(Self, printf_buffer),
             HostcallBuffer => offset_of!(Self, hostcall_buffer),
             MultigridSync => offset_of!(Self, multigrid_sync),

@@ -8,7 +8,7 @@ mod plan;
 
 pub(crate) use builtin::Builtins;
 pub(crate) use hidden::Hidden;
-pub(crate) use plan::Plan;
+pub(crate) use plan::{Field, Plan};
 
 use crate::{
     Device, Error, MemoryClass, MemoryKind, RawArguments, Result, Shape, Stream,

@@ -1,13 +1,16 @@
 //! What launching a kernel takes, worked out once.
 
-use super::hidden::{Hidden, Run};
+use super::hidden::Layout;
 use crate::{
     Device, Error, LaunchError, MAX_BLOCK_THREADS, Result, Shape,
     code::{self, CodeObject},
     queue::{MAX_ARGUMENT_BYTES, Need},
 };
 use alloc::{boxed::Box, sync::Arc};
-use amdgpu_pm4::GpuAddress;
+use amdgpu_pm4::{
+    GpuAddress,
+    aql::{Fences, KernelDispatch},
+};
 use core::ptr::NonNull;
 
 /// Where one of the caller's arguments goes. It lies within [`Plan::need`].
@@ -21,16 +24,22 @@ impl Field {
     /// # Safety
     ///
     /// `arguments` has room for the field, and `value` is as long.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn write(self, arguments: NonNull<u8>, value: NonNull<u8>) {
         // SAFETY: passed on to the caller.
         unsafe {
             let to = arguments.add(self.offset as usize);
-            // Most are pointers or 32-bit numbers, which are not worth a call to `memcpy`.
+            // Most are pointers or 32-bit numbers, and none is worth a call to `memcpy`.
             match self.size {
                 8 => to.cast::<u64>().write_unaligned(value.cast().read_unaligned()),
                 4 => to.cast::<u32>().write_unaligned(value.cast().read_unaligned()),
-                size => to.copy_from_nonoverlapping(value, size as usize),
+                size => core::arch::asm!(
+                    "rep movsb",
+                    inout("rdi") to.as_ptr() => _,
+                    inout("rsi") value.as_ptr() => _,
+                    inout("rcx") size as usize => _,
+                    options(nostack, preserves_flags),
+                ),
             }
         }
     }
@@ -40,13 +49,15 @@ pub(crate) struct Plan {
     pub descriptor: GpuAddress,
     pub need: Need,
     pub fields: Box<[Field]>,
-    pub hidden: Box<[Run]>,
+    pub hidden: Layout,
     pub max_threads: u32,
     pub static_lds: u32,
     /// What the GPU has besides that.
     pub max_dynamic_lds: u32,
     pub private_bytes: u32,
     pub wave_size: u32,
+    /// Whether launching it takes nothing but room in the rings, and scratch of a fixed size.
+    pub is_plain: bool,
     pub dynamic_stack: bool,
     pub buffers_printf: bool,
     pub calls_host: bool,
@@ -55,8 +66,7 @@ pub(crate) struct Plan {
     pub reads_host: bool,
     /// Whether it waits for a word of memory.
     pub blocks: bool,
-    /// Whether it needs scratch or any of the above. Most kernels need none.
-    pub needs_services: bool,
+
     object: Arc<CodeObject>,
     index: usize,
 }
@@ -94,7 +104,7 @@ impl Plan {
                 .iter()
                 .map(|argument| Field { offset: argument.offset, size: argument.size })
                 .collect(),
-            hidden: Hidden::runs(&kernel.hidden_arguments),
+            hidden: Layout::new(&kernel.hidden_arguments),
             max_threads: kernel.max_workgroup_size.min(MAX_BLOCK_THREADS),
             static_lds,
             max_dynamic_lds: limit.checked_sub(static_lds).ok_or_else(|| refuse(too_much_lds))?,
@@ -106,11 +116,11 @@ impl Plan {
             reads_host: false,
             blocks: false,
             buffers_printf,
-            needs_services: private_bytes != 0
-                || kernel.uses_dynamic_stack
+            is_plain: !(kernel.uses_dynamic_stack
                 || calls_host
                 || uses_heap
-                || buffers_printf,
+                || buffers_printf
+                || device.runtime().settings().launch_blocking),
             object: object.clone(),
             index,
         })
@@ -120,22 +130,49 @@ impl Plan {
         &self.object.kernels()[self.index]
     }
 
+    /// The scratch that a wave needs, if each of its threads has this much.
+    #[inline(always)]
+    pub fn wave_bytes(&self, private_bytes: u32) -> u64 {
+        u64::from(private_bytes) * u64::from(self.wave_size)
+    }
+
     pub fn object(&self) -> &CodeObject {
         &self.object
     }
 
     /// The threads along each axis, if the kernel can be launched so.
-    #[inline]
+    #[inline(always)]
+    pub fn fits(&self, shape: &Shape) -> Option<[u32; 3]> {
+        shape.grid_threads(self.max_threads).filter(|_| shape.shared_bytes <= self.max_dynamic_lds)
+    }
+
+    /// The same, or what is wrong.
     pub fn check(&self, shape: &Shape) -> Result<[u32; 3]> {
-        let grid = shape.grid_threads(self.max_threads).map_err(|problem| self.refuse(problem))?;
-        if shape.shared_bytes > self.max_dynamic_lds {
+        self.fits(shape).ok_or_else(|| {
             let bytes = u64::from(self.static_lds) + u64::from(shape.shared_bytes);
-            return Err(self.refuse(LaunchError::SharedMemory {
-                bytes,
-                limit: self.static_lds + self.max_dynamic_lds,
-            }));
+            let too_much =
+                LaunchError::SharedMemory { bytes, limit: self.static_lds + self.max_dynamic_lds };
+            self.refuse(shape.problem(self.max_threads).unwrap_or(too_much))
+        })
+    }
+
+    /// The packet of a launch.
+    #[inline(always)]
+    pub fn packet(
+        &self,
+        shape: &Shape,
+        grid_size: [u32; 3],
+        kernarg_address: GpuAddress,
+        fences: Fences,
+    ) -> KernelDispatch {
+        KernelDispatch {
+            workgroup_size: shape.workgroup_size(),
+            grid_size,
+            private_segment_size: self.private_bytes,
+            group_segment_size: self.static_lds + shape.shared_bytes,
+            kernarg_address,
+            ..KernelDispatch::new(fences, self.descriptor)
         }
-        Ok(grid)
     }
 
     /// Sets a hidden address that differs from launch to launch, if the kernel takes it.

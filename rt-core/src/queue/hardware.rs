@@ -63,12 +63,12 @@ impl AqlQueue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn control(&self) -> &Buffer {
         &self.queue.memory().control
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, index: u64) -> NonNull<Slot> {
         let ring = self.queue.memory().ring.as_ptr().cast::<Slot>();
         // SAFETY: the ring has that many slots.
@@ -90,7 +90,7 @@ impl AqlQueue {
     ///
     /// `index` is the next in the ring, its slot is free (Q13), no other thread publishes, and all
     /// that the packet names stays valid until it completes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn publish(&self, index: u64, packet: Slot) {
         let slot = self.slot(index).cast::<u32>();
         let [header, body @ ..] = packet.0;

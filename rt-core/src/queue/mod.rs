@@ -113,8 +113,7 @@ impl ComputeQueue {
     /// to be idle. A queue that is locked, perhaps by the caller, is not.
     pub fn reclaim_scratch(&self, limit: u64) -> Result<()> {
         let Some(mut state) = self.state.try_lock() else { return Ok(()) };
-        state.ring.retire();
-        if state.ring.completed() == state.ring.position() {
+        if state.ring.is_idle() {
             state.scratch.reclaim(&self.hardware, limit)?;
         }
         Ok(())

@@ -6,7 +6,10 @@
 use super::{ComputeQueue, QueueState};
 use crate::{Device, Error, Priority, Result};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
-use core::sync::atomic::{AtomicUsize, Ordering::*};
+use core::{
+    ptr::NonNull,
+    sync::atomic::{AtomicUsize, Ordering::*},
+};
 use kfd::{Host, Mutex, MutexGuard};
 
 /// The driver gives a process 127 on each GPU (Q7).
@@ -46,13 +49,41 @@ impl Purpose {
 /// stream wants a queue.
 #[derive(Clone, Copy)]
 pub(crate) struct Lease {
-    pub index: usize,
+    /// A pointer, since a stream is part of its device and cannot borrow from it.
+    queue: Option<NonNull<ComputeQueue>>,
     epoch: u64,
 }
 
+// SAFETY: it stands for a shared reference to a queue.
+unsafe impl Send for Lease {}
+
 impl Lease {
     /// Holds no queue.
-    pub const NONE: Self = Self { index: usize::MAX, epoch: 0 };
+    pub const NONE: Self = Self { queue: None, epoch: 0 };
+
+    pub fn of((queue, state): &Held) -> Self {
+        Self { queue: Some(NonNull::from(*queue)), epoch: state.epoch }
+    }
+
+    #[inline(always)]
+    fn queue(self, _lender: &Device) -> Option<&ComputeQueue> {
+        // SAFETY: a device keeps each of its queues, in a box, for as long as it lives.
+        self.queue.map(|queue| unsafe { queue.as_ref() })
+    }
+
+    /// Locks the queue, which `device` lent, unless the lease has lapsed.
+    pub fn lock(self, device: &Device) -> Option<Held<'_>> {
+        let queue = self.queue(device)?;
+        let state = queue.state.lock();
+        (state.epoch == self.epoch).then_some((queue, state))
+    }
+
+    /// The same, unless another thread has the queue locked.
+    #[inline(always)]
+    pub fn try_lock(self, device: &Device) -> Option<MutexGuard<'_, QueueState>> {
+        let state = self.queue(device)?.state.try_lock()?;
+        if state.epoch == self.epoch { Some(state) } else { None }
+    }
 }
 
 pub(crate) type Held<'a> = (&'a ComputeQueue, MutexGuard<'a, QueueState>);
@@ -77,19 +108,11 @@ impl Queues {
             .filter_map(|slot| slot.get().map(|queue| &**queue))
     }
 
-    /// Locks the queue of a lease, unless that has lapsed.
-    #[inline]
-    pub fn lock(&self, lease: Lease) -> Option<Held<'_>> {
-        let queue = &**self.slots.get(lease.index)?.get()?;
-        let state = queue.state.lock();
-        (state.epoch == lease.epoch).then_some((queue, state))
-    }
-
     /// Takes back a queue whose work is complete, or else makes one, or else shares one.
     #[cold]
-    pub fn lend(&self, device: &Device, purpose: &Purpose) -> Result<(Lease, Held<'_>)> {
+    pub fn lend(&self, device: &Device, purpose: &Purpose) -> Result<Held<'_>> {
         let mut turn = self.lending.lock();
-        for (index, queue) in self.iter().enumerate() {
+        for queue in self.iter() {
             let mut state = queue.state.lock();
             // A busy queue gets a marker, so the next search can tell when it has finished.
             let end = state.ring.position();
@@ -101,7 +124,7 @@ impl Queues {
                     state.purpose = purpose.clone();
                 }
                 state.epoch += 1;
-                return Ok((Lease { index, epoch: state.epoch }, (queue, state)));
+                return Ok((queue, state));
             }
         }
 
@@ -116,33 +139,29 @@ impl Queues {
         };
         let pool = self.serving(purpose);
         let grown = (pool.len() < limit).then(|| self.grow(device, purpose));
-        let (index, queue) = match grown {
+        let queue = match grown {
             Some(Ok(grown)) => grown,
             Some(Err(error)) if pool.is_empty() => return Err(error),
             _ => {
                 *turn += 1;
                 let mut in_turn = pool.iter().cycle().skip(*turn % pool.len()).take(pool.len());
-                let running = in_turn.find(|(_, queue)| !queue.state.lock().is_blocked());
-                *running.unwrap_or(&pool[*turn % pool.len()])
+                let running = in_turn.find(|queue| !queue.state.lock().is_blocked());
+                running.unwrap_or(&pool[*turn % pool.len()])
             }
         };
-        let state = queue.state.lock();
-        Ok((Lease { index, epoch: state.epoch }, (queue, state)))
+        Ok((queue, queue.state.lock()))
     }
 
-    fn serving(&self, purpose: &Purpose) -> Vec<(usize, &ComputeQueue)> {
-        self.iter()
-            .enumerate()
-            .filter(|(_, queue)| queue.state.lock().purpose == *purpose)
-            .collect()
+    fn serving(&self, purpose: &Purpose) -> Vec<&ComputeQueue> {
+        self.iter().filter(|queue| queue.state.lock().purpose == *purpose).collect()
     }
 
-    fn grow(&self, device: &Device, purpose: &Purpose) -> Result<(usize, &ComputeQueue)> {
+    fn grow(&self, device: &Device, purpose: &Purpose) -> Result<&ComputeQueue> {
         let index = self.len.load(Relaxed);
         let slot =
             self.slots.get(index).ok_or(Error::Invalid("the GPU has no hardware queue left"))?;
         let queue = slot.try_call_once(|| ComputeQueue::new(device, purpose).map(Box::new))?;
         self.len.store(index + 1, Release);
-        Ok((index, queue))
+        Ok(queue)
     }
 }

@@ -19,7 +19,7 @@ const ARGUMENT_BYTES: u64 = 1 << 20;
 /// Each ring gets a marker for every such part of it, so it can be reused while the rest runs.
 const CHUNKS: u64 = 4;
 /// The most that one piece of work may take from the argument ring.
-pub(crate) const MAX_ARGUMENT_BYTES: u32 = (ARGUMENT_BYTES / CHUNKS / 2) as u32;
+pub(crate) const MAX_ARGUMENT_BYTES: u32 = (ARGUMENT_BYTES / CHUNKS / 4) as u32;
 const SPARE_MARKERS: usize = 16;
 
 /// A point in a queue that the host and other queues can wait for.
@@ -127,7 +127,7 @@ impl Ring {
     }
 
     /// The position after the last packet.
-    #[inline]
+    #[inline(always)]
     pub fn position(&self) -> u64 {
         self.head.packet
     }
@@ -137,31 +137,24 @@ impl Ring {
         self.completed.packet
     }
 
-    /// Where the arguments would start. They never wrap round the ring's end.
-    #[inline]
-    fn argument_start(&self, need: Need) -> u64 {
-        let start = (self.head.byte + u64::from(need.mask)) & !u64::from(need.mask);
-        let wraps = start % ARGUMENT_BYTES + u64::from(need.bytes) > ARGUMENT_BYTES;
-        if wraps { start.next_multiple_of(ARGUMENT_BYTES) } else { start }
-    }
-
-    #[inline]
+    #[inline(always)]
     fn after(&self, need: Need) -> Cursor {
         Cursor {
             packet: self.head.packet + u64::from(need.packets),
-            byte: self.argument_start(need) + u64::from(need.bytes),
+            byte: self.head.byte + u64::from(need.bytes),
         }
     }
 
     /// Whether the work can be written now. If not, call [`prepare`](Self::prepare).
-    #[inline]
+    #[inline(always)]
     pub fn has_room(&self, need: Need) -> bool {
         let end = self.after(need);
-        end.packet <= self.limit.packet && end.byte <= self.limit.byte
+        end.packet <= self.limit.packet
+            && end.byte <= self.limit.byte
+            && self.head.byte as u32 & need.mask == 0
     }
 
     /// Publishes the waits that come before a piece of work, and makes room for the work.
-    #[cold]
     pub fn prepare(
         &mut self,
         device: &Device,
@@ -188,6 +181,12 @@ impl Ring {
             byte: marked.byte + ARGUMENT_BYTES / CHUNKS,
         };
         self.retire();
+        // Arguments are aligned, and never wrap round the ring's end.
+        let start = self.head.byte.next_multiple_of(u64::from(need.mask) + 1);
+        let wraps = start % ARGUMENT_BYTES + u64::from(need.bytes) > ARGUMENT_BYTES;
+        self.head.byte = if wraps { start.next_multiple_of(ARGUMENT_BYTES) } else { start };
+        let lap_end = (self.head.byte + 1).next_multiple_of(ARGUMENT_BYTES);
+
         let (end, chunk) = (self.after(need), chunk_end(self.marked));
         if end.packet > chunk.packet || end.byte > chunk.byte {
             self.covering(device, self.head.packet)?;
@@ -199,7 +198,7 @@ impl Ring {
         let chunk = chunk_end(self.marked);
         self.limit = Cursor {
             packet: chunk.packet.min(read.min(self.completed.packet) + usable),
-            byte: chunk.byte.min(self.completed.byte + ARGUMENT_BYTES),
+            byte: chunk.byte.min(lap_end).min(self.completed.byte + ARGUMENT_BYTES),
         };
         if self.has_room(need) {
             return Ok(None);
@@ -211,15 +210,15 @@ impl Ring {
     }
 
     /// Where the arguments of work that has room go, for the CPU and for the GPU.
-    #[inline]
-    pub fn arguments(&self, need: Need) -> (NonNull<u8>, GpuAddress) {
-        let offset = self.argument_start(need) % ARGUMENT_BYTES;
+    #[inline(always)]
+    pub fn arguments(&self) -> (NonNull<u8>, GpuAddress) {
+        let offset = self.head.byte % ARGUMENT_BYTES;
         // SAFETY: the offset lies within the buffer.
         (unsafe { self.arguments.as_ptr().add(offset as usize) }, self.arguments.address() + offset)
     }
 
     /// The fences of the next kernel.
-    #[inline]
+    #[inline(always)]
     pub fn kernel_fences(&mut self) -> Fences {
         Fences {
             acquire: core::mem::replace(&mut self.acquire, self.usual_acquire),
@@ -237,7 +236,7 @@ impl Ring {
     /// # Safety
     ///
     /// As for [`push`](Self::push).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn push_with_arguments(&mut self, need: Need, packet: impl Into<Slot>) {
         self.head.byte = self.after(need).byte;
         // SAFETY: passed on to the caller.
@@ -249,7 +248,7 @@ impl Ring {
     /// # Safety
     ///
     /// The ring has room, and all that the packet names stays valid until it completes.
-    #[inline]
+    #[inline(always)]
     unsafe fn push(&mut self, packet: impl Into<Slot>) {
         // SAFETY: `&mut self` excludes other publishers, and the caller promises the rest.
         unsafe { self.hardware.publish(self.head.packet, packet.into()) };
@@ -371,6 +370,12 @@ impl Ring {
         // SAFETY: the last packet is not a marker, and any such packet leaves a slot for one.
         unsafe { self.push_marker(&marker, None) };
         Ok(Some(marker))
+    }
+
+    /// Whether every packet is known to be complete.
+    pub fn is_idle(&mut self) -> bool {
+        self.retire();
+        self.completed.packet == self.head.packet
     }
 
     /// Notes which markers have completed, and lets go of what their packets used.

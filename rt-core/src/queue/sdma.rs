@@ -26,7 +26,7 @@ pub(crate) struct Transfer<'a> {
     pub bytes: u64,
     /// What it waits for.
     pub after: Option<&'a Signal>,
-    /// The index of the compute queue whose work it is part of.
+    /// The compute queue whose work it is part of.
     pub queue: usize,
 }
 

@@ -1,6 +1,5 @@
 //! The work that the runtime itself gives a compute queue.
 
-use super::Turn;
 use crate::{Arguments, Error, RawArguments::Values, Result, Stream, queue::Need};
 use amdgpu_pm4::{
     GpuAddress,
@@ -45,7 +44,7 @@ impl Stream {
         let (plan, (shape, threads)) = (&builtins.copy, builtins.shape(src.len()));
         let too_long = Error::Invalid("the upload does not fit in the argument ring");
         let (need, start) = plan.need.extended(src.len()).ok_or(too_long)?;
-        let write = |to: NonNull<u8>, address: GpuAddress| {
+        let write = &mut |to: NonNull<u8>, address: GpuAddress| {
             let arguments = (dst, address + start.into(), src.len(), threads);
             // SAFETY: the need covers the arguments and the data after them.
             unsafe {
@@ -82,8 +81,9 @@ impl Stream {
         // The invalidation writes nothing back, so a marker does that for the upload first.
         self.tail()?;
         let need = Need::with_arguments(size_of_val(&*words) as u32, 4).expect("a few words fit");
-        self.submit(need, |Turn { state, .. }| {
-            let (to, address) = state.ring.arguments(need);
+        self.submit(need, |turn| {
+            let state = &mut *turn.state;
+            let (to, address) = state.ring.arguments();
             let packet =
                 Pm4Indirect::new(Fences::SYSTEM, address, words.len() as u32, GpuAddress::NULL)?;
             // SAFETY: the ring has room for the words, and keeps them until the packet completes.

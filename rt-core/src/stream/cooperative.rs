@@ -28,6 +28,7 @@ pub struct Grid<'a> {
 }
 
 /// What `grid.sync()` and `multi_grid.sync()` work with (H7; clr: `MGSyncInfo`).
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct SyncBlock {
     /// Two zeroed words that all the grids share.
@@ -115,7 +116,8 @@ impl Grid<'_> {
         self.stream.prepare_services(plan)?;
         let mut trial = alloc::vec![0; plan.argument_bytes()];
         // SAFETY: the vector has room, and the caller vouches for the arguments.
-        unsafe { self.arguments.write(plan, NonNull::from(&mut trial[..]).cast()) }?;
+        unsafe { self.arguments.write(plan, NonNull::from(&mut trial[..]).cast()) }
+            .map_err(|problem| plan.refuse(problem))?;
         Ok(threads)
     }
 
@@ -193,7 +195,7 @@ impl Stream {
                 let others = (sync.blocks - 1).to_le_bytes();
                 self.dispatch_plain(gws_init, &Shape::new(1, 1), RawArguments::Packed(&others))?;
             }
-            self.dispatch(plan, &grid.shape, need, |to, address| {
+            self.dispatch(plan, &grid.shape, need, &mut |to, address| {
                 to.add(offset as usize).cast().write(sync);
                 plan.set_hidden(to, Hidden::MultigridSync, address + offset.into());
                 grid.arguments.write(plan, to)

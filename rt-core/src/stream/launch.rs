@@ -3,7 +3,6 @@
 //! A steady launch takes two uncontended locks, writes its arguments and one packet, and rings the
 //! doorbell. It makes no system call and no allocation, and carries no signal.
 
-use super::Turn;
 use crate::{
     Arguments, Kernel, LaunchError, RawArguments, Result, Shape, Stream,
     code::Hidden,
@@ -14,7 +13,7 @@ use crate::{
         scratch::{Demand, MAX_WAVE_BYTES},
     },
 };
-use amdgpu_pm4::{GpuAddress, aql::KernelDispatch};
+use amdgpu_pm4::GpuAddress;
 use core::ptr::NonNull;
 
 impl Stream {
@@ -24,7 +23,7 @@ impl Stream {
     ///
     /// A kernel can write to any memory that the GPU maps. It must stay within what it is given,
     /// and the host must not use a [`PinnedBuffer`](crate::PinnedBuffer) while the kernel does.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch(
         &self,
         kernel: &Kernel,
@@ -42,20 +41,59 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`launch`](Self::launch), and the arguments are as their form describes.
-    #[inline]
     pub unsafe fn launch_raw(
         &self,
         kernel: &Kernel,
         shape: &Shape,
         arguments: RawArguments,
     ) -> Result<()> {
-        let plan = self.plan_of(kernel)?;
         // SAFETY: passed on to the caller.
-        unsafe { self.dispatch_plain(plan, shape, arguments) }?;
+        unsafe {
+            if self.try_launch(kernel, shape, arguments) {
+                return Ok(());
+            }
+            self.dispatch_plain(self.plan_of(kernel)?, shape, arguments)?;
+        }
         if self.device.runtime().settings().launch_blocking { self.synchronize() } else { Ok(()) }
     }
 
-    #[inline]
+    /// Launches a kernel if that takes nothing but writing it to the stream's queue, as it nearly
+    /// always does. If this returns false, nothing has happened: [`launch_raw`](Self::launch_raw) does
+    /// whatever else is needed, or says what is wrong.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch_raw`](Self::launch_raw).
+    #[inline(always)]
+    pub unsafe fn try_launch(
+        &self,
+        kernel: &Kernel,
+        shape: &Shape,
+        arguments: RawArguments,
+    ) -> bool {
+        let plan = &kernel.plan;
+        if !plan.is_plain || *kernel.module().device() != self.device {
+            return false;
+        }
+        let Some(grid) = plan.fits(shape) else { return false };
+        // SAFETY: the ring has room. Modules and allocations wait for the device before they go.
+        self.try_submit(
+            plan.need,
+            #[inline(always)]
+            |queue| unsafe {
+                let (to, address) = queue.ring.arguments();
+                queue.hidden.write(shape, &plan.hidden, to);
+                let is_ready = arguments.write(plan, to).is_ok()
+                    && queue.scratch.covers(plan.wave_bytes(plan.private_bytes));
+                if is_ready {
+                    let packet = plan.packet(shape, grid, address, queue.ring.kernel_fences());
+                    queue.ring.push_with_arguments(plan.need, packet);
+                }
+                is_ready
+            },
+        )
+    }
+
     pub(super) fn plan_of<'a>(&self, kernel: &'a Kernel) -> Result<&'a Plan> {
         let loaded = kernel.module().device();
         if *loaded != self.device {
@@ -81,7 +119,7 @@ impl Stream {
             // The caller vouches for the kernel.
             unsafe {
                 buffered::prepare(core::slice::from_raw_parts_mut(buffer, bytes));
-                self.dispatch(plan, shape, plan.need, |to, _| {
+                self.dispatch(plan, shape, plan.need, &mut |to, _| {
                     plan.set_hidden(
                         to,
                         Hidden::PrintfBuffer,
@@ -101,7 +139,6 @@ impl Stream {
     }
 
     /// Publishes a kernel that takes nothing but its arguments.
-    #[inline]
     pub(crate) unsafe fn dispatch_plain(
         &self,
         plan: &Plan,
@@ -113,7 +150,7 @@ impl Stream {
             if plan.buffers_printf {
                 return self.dispatch_and_print(plan, shape, arguments);
             }
-            self.dispatch(plan, shape, plan.need, |to, _| arguments.write(plan, to))
+            self.dispatch(plan, shape, plan.need, &mut |to, _| arguments.write(plan, to))
         }
     }
 
@@ -122,80 +159,28 @@ impl Stream {
     /// # Safety
     ///
     /// The kernel is loaded on this device and may run, and `need` covers its arguments.
-    #[inline]
     pub(super) unsafe fn dispatch(
         &self,
         plan: &Plan,
         shape: &Shape,
         need: Need,
-        write: impl FnOnce(NonNull<u8>, GpuAddress) -> Result<()>,
+        write: &mut dyn FnMut(NonNull<u8>, GpuAddress) -> core::result::Result<(), LaunchError>,
     ) -> Result<()> {
-        let grid_size = plan.check(shape)?;
-        let services =
-            if plan.needs_services { self.prepare_services(plan)? } else { Services::NONE };
-        self.submit(need, |mut turn| {
-            let workgroup_size = shape.block.map(|size| size as u16);
-            let (to, kernarg_address) = turn.state.ring.arguments(need);
-            if plan.needs_services {
-                self.bind_services(&mut turn, plan, &services)?;
-            }
-            // SAFETY: the need covers the arguments.
-            unsafe { turn.state.hidden.write(shape, workgroup_size, &plan.hidden, to) };
-            write(to, kernarg_address)?;
-            if plan.needs_services {
-                self.commit_services(&mut turn, plan, shape, &services)?;
-            }
-            let packet = KernelDispatch {
-                workgroup_size,
-                grid_size,
-                private_segment_size: services.private_bytes,
-                group_segment_size: plan.static_lds + shape.shared_bytes,
-                kernarg_address,
-                ..KernelDispatch::new(turn.state.ring.kernel_fences(), plan.descriptor)
-            };
-            // SAFETY: the ring has room. Modules and allocations wait for the device before they go.
-            unsafe { turn.state.ring.push_with_arguments(need, packet) };
-            Ok(())
-        })
-    }
-
-    /// The part that may have to wait, and so comes before any lock is taken.
-    #[inline(never)]
-    pub(super) fn prepare_services(&self, plan: &Plan) -> Result<Services> {
-        let stack = if plan.dynamic_stack { self.device.stack_limit() } else { 0 };
-        let private_bytes = plan.private_bytes.max(stack);
-        let limit = (MAX_WAVE_BYTES / u64::from(plan.wave_size)) as u32;
-        if private_bytes > limit {
-            return Err(plan.refuse(LaunchError::Scratch { bytes: private_bytes, limit }));
-        }
-        if (plan.calls_host || plan.buffers_printf) && !self.device.host_link().atomics {
-            return Err(plan.refuse(LaunchError::NoAtomics));
-        }
-        let heap = if plan.uses_heap { self.device.heap()? } else { GpuAddress::NULL };
-        Ok(Services { private_bytes, heap })
-    }
-
-    #[inline(never)]
-    fn bind_services(&self, turn: &mut Turn, plan: &Plan, services: &Services) -> Result<()> {
-        turn.state.hidden.heap = services.heap;
+        let (grid, services) = (plan.check(shape)?, self.prepare_services(plan)?);
+        let mut turn = self.turn(need)?;
+        let (queue, state) = (turn.queue, &mut *turn.state);
+        state.hidden.heap = services.heap;
         if plan.calls_host {
-            let hostcalls = turn.queue.hostcalls.get_or_make(|| Hostcalls::new(&self.device))?;
-            turn.state.hidden.hostcall_buffer = hostcalls.address();
+            state.hidden.hostcall_buffer =
+                queue.hostcalls.get_or_make(|| Hostcalls::new(&self.device))?.address();
         }
-        Ok(())
-    }
+        let (to, address) = state.ring.arguments();
+        // SAFETY: the need covers the arguments.
+        unsafe { state.hidden.write(shape, &plan.hidden, to) };
+        write(to, address).map_err(|problem| plan.refuse(problem))?;
 
-    /// What the packet must follow at once. No kernel both takes scratch and blocks.
-    #[inline(never)]
-    fn commit_services(
-        &self,
-        turn: &mut Turn,
-        plan: &Plan,
-        shape: &Shape,
-        services: &Services,
-    ) -> Result<()> {
-        let state = &mut *turn.state;
-        let wave_bytes = u64::from(services.private_bytes) * u64::from(plan.wave_size);
+        // The packet must follow each of these. No kernel both takes scratch and blocks.
+        let wave_bytes = plan.wave_bytes(services.private_bytes);
         if !state.scratch.covers(wave_bytes) {
             let demand = Demand {
                 position: state.ring.position(),
@@ -206,13 +191,32 @@ impl Stream {
             };
             state.scratch.plan(&self.device, demand)?;
         }
-        if plan.reads_host {
-            state.ring.acquire_from_system();
-        }
         if plan.blocks {
             state.block(&self.device, 1)?;
         }
+        if plan.reads_host {
+            state.ring.acquire_from_system();
+        }
+        let mut packet = plan.packet(shape, grid, address, state.ring.kernel_fences());
+        packet.private_segment_size = services.private_bytes;
+        // SAFETY: the ring has room. Modules and allocations wait for the device before they go.
+        unsafe { state.ring.push_with_arguments(need, packet) };
         Ok(())
+    }
+
+    /// The part that may have to wait, and so comes before any lock is taken.
+    pub(super) fn prepare_services(&self, plan: &Plan) -> Result<Services> {
+        let stack = if plan.dynamic_stack { self.device.stack_limit() } else { 0 };
+        let private_bytes = plan.private_bytes.max(stack);
+        if plan.wave_bytes(private_bytes) > MAX_WAVE_BYTES {
+            let limit = (MAX_WAVE_BYTES / u64::from(plan.wave_size)) as u32;
+            return Err(plan.refuse(LaunchError::Scratch { bytes: private_bytes, limit }));
+        }
+        if (plan.calls_host || plan.buffers_printf) && !self.device.host_link().atomics {
+            return Err(plan.refuse(LaunchError::NoAtomics));
+        }
+        let heap = if plan.uses_heap { self.device.heap()? } else { GpuAddress::NULL };
+        Ok(Services { private_bytes, heap })
     }
 }
 
@@ -220,8 +224,4 @@ impl Stream {
 pub(super) struct Services {
     private_bytes: u32,
     heap: GpuAddress,
-}
-
-impl Services {
-    const NONE: Self = Self { private_bytes: 0, heap: GpuAddress::NULL };
 }

@@ -5,15 +5,17 @@ mod cooperative;
 mod launch;
 mod order;
 mod transfer;
+mod turn;
 mod value;
 
 pub use cooperative::Grid;
 pub(crate) use order::{Activity, Class};
+use turn::Turn;
 pub use value::{Condition, Word};
 
 use crate::{
     CuMask, Device, Event, Result,
-    queue::{ComputeQueue, Held, Lease, Marker, Need, Purpose, QueueState},
+    queue::{Lease, Marker, Need, Purpose},
 };
 use alloc::{sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -67,6 +69,7 @@ pub(crate) struct Inner {
     class: Class,
     options: StreamOptions,
     purpose: Purpose,
+    activity: Arc<Activity>,
     state: Mutex<State>,
 }
 
@@ -80,16 +83,22 @@ struct State {
 }
 
 impl Inner {
-    pub fn new(host: &Arc<dyn Host>, class: Class, options: StreamOptions) -> Arc<Self> {
+    pub fn new(
+        host: &Arc<dyn Host>,
+        activity: Arc<Activity>,
+        class: Class,
+        options: StreamOptions,
+    ) -> Arc<Self> {
         let purpose = match &options.cu_mask {
             Some(mask) => Purpose::Masked(options.priority, mask.0.clone()),
             None => Purpose::Stream(options.priority),
         };
-        Self::with_purpose(host, class, options, purpose)
+        Self::with_purpose(host, activity, class, options, purpose)
     }
 
     pub fn with_purpose(
         host: &Arc<dyn Host>,
+        activity: Arc<Activity>,
         class: Class,
         options: StreamOptions,
         purpose: Purpose,
@@ -101,17 +110,10 @@ impl Inner {
             class,
             options,
             purpose,
+            activity,
             state: Mutex::new(host, state),
         })
     }
-}
-
-/// A locked queue with room for a piece of work.
-pub(crate) struct Turn<'a> {
-    pub queue: &'a ComputeQueue,
-    pub state: &'a mut QueueState,
-    /// The queue's index on its device.
-    pub index: usize,
 }
 
 impl Stream {
@@ -179,78 +181,18 @@ impl Stream {
     #[allow(clippy::type_complexity)]
     fn frontier(&self) -> Result<(Option<Arc<Marker>>, Vec<Arc<Marker>>)> {
         self.device.runtime().check()?;
-        let Some(active) = self.device.active() else { return Ok((None, Vec::new())) };
+
         let state = &mut *self.inner.state.lock();
-        active.activity.gather(
+        self.inner.activity.gather(
             &self.device,
             self.inner.class,
             &mut state.seen_activity,
             &mut state.waits,
         )?;
-        let own = match active.queues.lock(state.lease) {
+        let own = match state.lease.lock(&self.device) {
             Some((_, mut queue)) => queue.ring.covering(&self.device, state.end)?,
             None => None,
         };
         Ok((own, state.waits.clone()))
-    }
-
-    /// Gets a queue for a stream that has none, or that shares one which another stream has blocked:
-    /// that stream may be waiting for this one's next work.
-    #[cold]
-    fn change_queue<'a>(&'a self, state: &mut State, held: Option<Held<'a>>) -> Result<Held<'a>> {
-        if let Some((queue, mut locked)) = held {
-            if !locked.is_blocked() {
-                return Ok((queue, locked));
-            }
-            state.waits.extend(locked.ring.covering(&self.device, state.end)?);
-        }
-        let (lease, held) =
-            self.device.activate()?.queues.lend(&self.device, &self.inner.purpose)?;
-        (state.lease, state.end) = (lease, 0);
-        Ok(held)
-    }
-
-    /// Publishes one piece of work: gets a queue, writes the waits that come first, and calls
-    /// `write` once the rings have room for `need`. No lock is held while they are full.
-    #[inline]
-    pub(crate) fn submit<R>(
-        &self,
-        need: Need,
-        write: impl FnOnce(Turn<'_>) -> Result<R>,
-    ) -> Result<R> {
-        let (device, class) = (&self.device, self.inner.class);
-        let active = device.activate()?;
-        loop {
-            device.runtime().check()?;
-            let mut guard = self.inner.state.lock();
-            let state = &mut *guard;
-            active.activity.gather(device, class, &mut state.seen_activity, &mut state.waits)?;
-            let (queue, mut locked) = match active.queues.lock(state.lease) {
-                Some(held) if held.1.blocked_until <= state.end => held,
-                held => self.change_queue(state, held)?,
-            };
-
-            let before = locked.ring.position();
-            let ready = state.waits.is_empty() && locked.ring.has_room(need);
-            let prepared =
-                if ready { Ok(None) } else { locked.ring.prepare(device, &mut state.waits, need) };
-            let mut publish_end = |locked: &mut QueueState| {
-                let end = locked.ring.position();
-                if end != before {
-                    state.end = end;
-                    locked.class_end[class as usize] = end;
-                    active.activity.note(class);
-                }
-            };
-            let Ok(None) = prepared else {
-                publish_end(&mut locked);
-                drop((locked, guard));
-                prepared?.map_or(Ok(()), |full| queue.wait_for_room(device, full))?;
-                continue;
-            };
-            let result = write(Turn { queue, state: &mut locked, index: state.lease.index });
-            publish_end(&mut locked);
-            return result;
-        }
     }
 }

@@ -16,15 +16,12 @@ pub(crate) enum Class {
 }
 
 impl Class {
-    pub const COUNT: usize = 3;
+    pub const COUNT: usize = 4;
 
-    #[inline]
-    fn follows(self) -> Option<Self> {
-        match self {
-            Self::Null => Some(Self::Blocking),
-            Self::Blocking => Some(Self::Null),
-            Self::Independent => None,
-        }
+    /// The index of the class that this one waits for. Independent streams get one that no stream has.
+    #[inline(always)]
+    fn follows(self) -> usize {
+        self as usize ^ 1
     }
 }
 
@@ -36,7 +33,7 @@ pub(crate) struct Activity([AtomicU64; Class::COUNT]);
 impl Activity {
     /// Notes new work. Its queue must still be locked: then a stream that has looked either finds
     /// the work there, or has made the counter even before this reads it.
-    #[inline]
+    #[inline(always)]
     pub fn note(&self, class: Class) {
         let counter = &self.0[class as usize];
         if counter.load(Relaxed) & 1 == 0 {
@@ -44,8 +41,13 @@ impl Activity {
         }
     }
 
+    /// Whether a stream of `class` that has `seen` this much has nothing new to follow.
+    #[inline(always)]
+    pub fn is_seen(&self, class: Class, seen: u64) -> bool {
+        self.0[class.follows()].load(Acquire) == seen
+    }
+
     /// Adds to `waits` whatever a stream of `class` must follow and has not `seen`.
-    #[inline]
     pub fn gather(
         &self,
         device: &Device,
@@ -53,24 +55,20 @@ impl Activity {
         seen: &mut u64,
         waits: &mut Vec<Arc<Marker>>,
     ) -> Result<()> {
-        match class.follows() {
-            Some(other) if self.0[other as usize].load(Acquire) != *seen => {
-                *seen = self.collect(device, other, waits)?;
-                Ok(())
-            }
-            _ => Ok(()),
+        if !self.is_seen(class, *seen) {
+            *seen = self.collect(device, class.follows(), waits)?;
         }
+        Ok(())
     }
 
     #[cold]
-    fn collect(&self, device: &Device, class: Class, waits: &mut Vec<Arc<Marker>>) -> Result<u64> {
+    fn collect(&self, device: &Device, class: usize, waits: &mut Vec<Arc<Marker>>) -> Result<u64> {
         let make_even = |count: u64| (count & 1 == 1).then_some(count + 1);
-        let (Ok(count) | Err(count)) =
-            self.0[class as usize].fetch_update(AcqRel, Acquire, make_even);
+        let (Ok(count) | Err(count)) = self.0[class].fetch_update(AcqRel, Acquire, make_even);
         waits.retain(|marker| !marker.signal.is_done());
         for queue in device.queues() {
             let mut state = queue.state.lock();
-            let end = state.class_end[class as usize];
+            let end = state.class_end[class];
             waits.extend(state.ring.covering(device, end)?);
         }
         Ok(count.next_multiple_of(2))

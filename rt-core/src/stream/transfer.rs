@@ -172,9 +172,9 @@ impl Stream {
         for offset in (0..bytes as u64).step_by(sdma::MAX_COPY_BYTES as usize) {
             let (dst, src, bytes) =
                 (dst + offset, src + offset, sdma::MAX_COPY_BYTES.min(bytes as u64 - offset));
-            let by_engine = |turn: Turn| {
+            let by_engine = |turn: &mut Turn| {
                 // SAFETY: passed on to the caller.
-                unsafe { self.copy_by_engine(turn, dst, src, bytes) }
+                unsafe { self.copy_by_engine(turn, dst, src, bytes, source) }
             };
             if bytes <= SMALL_COPY_BYTES as u64 || !self.submit(Need::packets(2), by_engine)? {
                 // SAFETY: passed on to the caller.
@@ -189,16 +189,20 @@ impl Stream {
     /// Returns false if no engine can take it.
     unsafe fn copy_by_engine(
         &self,
-        turn: Turn,
+        turn: &mut Turn,
         dst: GpuAddress,
         src: GpuAddress,
         bytes: u64,
+        source: Source,
     ) -> Result<bool> {
-        let (device, ring) = (&self.device, &mut turn.state.ring);
+        let (device, queue, ring) = (&self.device, turn.queue_id(), &mut turn.state.ring);
+        if device.generation().sdma_only_uploads && (source != Source::Host || !ring.is_idle()) {
+            return Ok(false);
+        }
         let before = ring.covering(device, ring.position())?;
         let after = ring.prepare_marker(device)?;
         let awaited = before.as_ref().map(|marker| &marker.signal);
-        let transfer = sdma::Transfer { dst, src, bytes, after: awaited, queue: turn.index };
+        let transfer = sdma::Transfer { dst, src, bytes, after: awaited, queue };
         // SAFETY: the caller vouches for the ranges, and the ring keeps the first marker.
         let Some(copied) =
             (unsafe { device.activate()?.copy_engines.lock().submit(device, &transfer) })?

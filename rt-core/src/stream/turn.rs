@@ -1,0 +1,113 @@
+//! A stream's turn at a hardware queue: how every piece of work is published.
+
+use super::{Inner, State};
+use crate::{
+    Result, Stream,
+    queue::{ComputeQueue, Held, Lease, Need, QueueState},
+};
+use kfd::MutexGuard;
+
+/// A stream and its queue, both locked. What is published meanwhile becomes the stream's work.
+pub(crate) struct Turn<'a> {
+    pub queue: &'a ComputeQueue,
+    pub state: MutexGuard<'a, QueueState>,
+    stream: MutexGuard<'a, State>,
+    inner: &'a Inner,
+    start: u64,
+}
+
+impl Turn<'_> {
+    /// Tells the queue from the device's others.
+    pub fn queue_id(&self) -> usize {
+        core::ptr::from_ref(self.queue).addr()
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if self.state.ring.position() != self.start {
+            self.inner.note_work(&mut self.stream, &mut self.state);
+        }
+    }
+}
+
+impl Inner {
+    #[inline(always)]
+    fn note_work(&self, stream: &mut State, queue: &mut QueueState) {
+        stream.end = queue.ring.position();
+        queue.class_end[self.class as usize] = stream.end;
+        self.activity.note(self.class);
+    }
+}
+
+impl Stream {
+    /// Calls `write` once the stream has a queue, the waits that come first are published, and the
+    /// rings have room for `need`.
+    pub(crate) fn submit<R>(
+        &self,
+        need: Need,
+        write: impl FnOnce(&mut Turn) -> Result<R>,
+    ) -> Result<R> {
+        write(&mut self.turn(need)?)
+    }
+
+    /// Calls `write` if the stream has all that it needs already, as nearly every launch finds it.
+    /// Returns whether that published anything.
+    #[inline(always)]
+    pub(super) fn try_submit(
+        &self,
+        need: Need,
+        write: impl FnOnce(&mut QueueState) -> bool,
+    ) -> bool {
+        let inner = &*self.inner;
+        let Some(mut stream) = inner.state.try_lock() else { return false };
+        let Some(mut queue) = stream.lease.try_lock(&self.device) else { return false };
+        let is_ready = inner.activity.is_seen(inner.class, stream.seen_activity)
+            && stream.waits.is_empty()
+            && queue.blocked_until <= stream.end
+            && queue.ring.has_room(need)
+            && !self.device.runtime().has_failed();
+        if !(is_ready && write(&mut queue)) {
+            core::hint::cold_path();
+            return false;
+        }
+        inner.note_work(&mut stream, &mut queue);
+        true
+    }
+
+    /// No lock is held while the rings are full.
+    pub(super) fn turn(&self, need: Need) -> Result<Turn<'_>> {
+        let (device, inner) = (&self.device, &*self.inner);
+        loop {
+            device.runtime().check()?;
+            let mut stream = self.inner.state.lock();
+            let State { seen_activity, waits, .. } = &mut *stream;
+            inner.activity.gather(device, inner.class, seen_activity, waits)?;
+            let (queue, state) = match stream.lease.lock(device) {
+                Some(held) if held.1.blocked_until <= stream.end => held,
+                held => self.change_queue(&mut stream, held)?,
+            };
+            let mut turn = Turn { queue, start: state.ring.position(), state, stream, inner };
+            let Some(full) = turn.state.ring.prepare(device, &mut turn.stream.waits, need)? else {
+                return Ok(turn);
+            };
+            drop(turn);
+            queue.wait_for_room(device, full)?;
+        }
+    }
+
+    /// Gets a queue for a stream that has none, or that shares one which another stream has blocked:
+    /// that stream may be waiting for this one's next work.
+    #[cold]
+    fn change_queue<'a>(&'a self, state: &mut State, held: Option<Held<'a>>) -> Result<Held<'a>> {
+        if let Some((queue, mut locked)) = held {
+            if !locked.is_blocked() {
+                return Ok((queue, locked));
+            }
+            state.waits.extend(locked.ring.covering(&self.device, state.end)?);
+        }
+        let held = self.device.activate()?.queues.lend(&self.device, &self.inner.purpose)?;
+        (state.lease, state.end) = (Lease::of(&held), 0);
+        Ok(held)
+    }
+}
