@@ -6,7 +6,7 @@ use sim_isa::Arch;
 use std::str::FromStr;
 
 /// The most GPUs that a machine can have.
-pub const MAX_GPUS: usize = 16;
+pub const MAX_GPUS: usize = 64;
 
 /// A machine. The default has one gfx1100 and Linux 6.12's driver.
 ///

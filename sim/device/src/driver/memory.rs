@@ -20,7 +20,7 @@ pub(super) struct Allocation {
     /// An import's differ from its buffer's.
     flags: u32,
     /// A bit for each GPU.
-    mapped: u32,
+    mapped: u64,
 }
 
 impl Allocation {

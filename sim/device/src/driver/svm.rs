@@ -73,7 +73,7 @@ impl Call<'_> {
             KFD_IOCTL_SVM_ATTR_PREFETCH_LOC => state.prefetched = location()?,
             KFD_IOCTL_SVM_ATTR_ACCESS..=KFD_IOCTL_SVM_ATTR_NO_ACCESS => {
                 let bit = 1 << self.gpu(value)?;
-                let set = |bits: u32, on: bool| if on { bits | bit } else { bits & !bit };
+                let set = |bits: u64, on: bool| if on { bits | bit } else { bits & !bit };
                 state.access = set(state.access, kind == KFD_IOCTL_SVM_ATTR_ACCESS);
                 state.access_in_place =
                     set(state.access_in_place, kind == KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE);
@@ -93,7 +93,7 @@ impl Call<'_> {
         if states.is_empty() {
             states.push(svm.default_range());
         }
-        let all = |of: fn(&SvmRange) -> u32| states.iter().fold(u32::MAX, |bits, s| bits & of(s));
+        let all = |of: fn(&SvmRange) -> u64| states.iter().fold(u64::MAX, |bits, s| bits & of(s));
         let location = |of: fn(&SvmRange) -> u32| {
             let agreed = states.iter().all(|state| of(state) == of(&states[0]));
             if agreed { of(&states[0]) } else { KFD_IOCTL_SVM_LOCATION_UNDEFINED }
@@ -102,8 +102,8 @@ impl Call<'_> {
             match *kind {
                 KFD_IOCTL_SVM_ATTR_PREFERRED_LOC => *value = location(|s| s.preferred),
                 KFD_IOCTL_SVM_ATTR_PREFETCH_LOC => *value = location(|s| s.prefetched),
-                KFD_IOCTL_SVM_ATTR_SET_FLAGS => *value = all(|s| s.flags),
-                KFD_IOCTL_SVM_ATTR_CLR_FLAGS => *value = all(|s| !s.flags),
+                KFD_IOCTL_SVM_ATTR_SET_FLAGS => *value = all(|s| s.flags.into()) as u32,
+                KFD_IOCTL_SVM_ATTR_CLR_FLAGS => *value = all(|s| (!s.flags).into()) as u32,
                 KFD_IOCTL_SVM_ATTR_GRANULARITY => {
                     *value = states.iter().map(|s| s.granularity).min().unwrap_or_default();
                 }

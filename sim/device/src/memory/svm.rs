@@ -18,8 +18,8 @@ pub(crate) struct SvmRange {
     pub flags: u32,
     pub granularity: u32,
     /// A bit for each GPU.
-    pub access: u32,
-    pub access_in_place: u32,
+    pub access: u64,
+    pub access_in_place: u64,
 }
 
 impl SvmRange {
@@ -36,7 +36,7 @@ impl Svm {
             prefetched: KFD_IOCTL_SVM_LOCATION_UNDEFINED,
             flags: KFD_IOCTL_SVM_FLAG_HOST_ACCESS | KFD_IOCTL_SVM_FLAG_COHERENT,
             granularity: 9,
-            access: if self.xnack { u32::MAX } else { 0 },
+            access: if self.xnack { u64::MAX } else { 0 },
             access_in_place: 0,
         }
     }

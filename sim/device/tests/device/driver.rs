@@ -235,6 +235,16 @@ fn m10_the_hdp_page_is_one_page_or_absent() {
 }
 
 #[test]
+fn the_last_gpu_of_the_largest_machine_has_mappings_of_its_own() {
+    let rig = Rig::new(&["gfx1100"; sim_device::MAX_GPUS].join("+"));
+    let handle = rig.buffer_on(sim_device::MAX_GPUS - 1, 4096, VRAM).handle;
+    assert_eq!(rig.host.usage().gpu_mappings, 2 * sim_device::MAX_GPUS);
+    rig.unmap(handle).unwrap();
+    rig.ioctl(FreeMemoryOfGpuArgs { handle }).unwrap();
+    rig.assert_clean();
+}
+
+#[test]
 fn running_out_of_vram_breaks_no_rule() {
     let rig = Rig::new("gfx1100,vram=8M");
     rig.buffer(6 << 20, VRAM);
