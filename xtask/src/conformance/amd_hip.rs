@@ -11,7 +11,7 @@ const FOLDERS: [&str; 2] = ["examples/hip", "tests/programs"];
 const MODULE_KERNELS: &str = "tests/programs/module_kernels.hip";
 const QUICK: [&str; 3] = ["saxpy", "stack", "streams"];
 
-const WAIVERS: &[Waiver] = &[
+pub const WAIVERS: &[Waiver] = &[
     Waiver {
         rule: "M9",
         reason: "on RDNA it keeps kernargs in cached memory, with a system fence before each reuse",

@@ -2,6 +2,7 @@
 
 mod amd_hip;
 mod case;
+mod directed;
 mod kfdtest;
 mod report;
 mod tinygrad;
@@ -17,8 +18,11 @@ use toolchain::{Run, workspace};
 /// The generations that every suite runs on: one RDNA, one CDNA.
 const TARGETS: [&str; 2] = ["gfx1100", "gfx942"];
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Conformance {
+    #[command(subcommand)]
+    directed: Option<directed::Subcommand>,
     /// The suites to run [default: all]
     #[arg(value_name = "SUITE", ignore_case = true)]
     suites: Vec<Suite>,
@@ -67,7 +71,7 @@ impl Suite {
 impl Conformance {
     /// The part that `cargo xtask test --all` runs, once it has built what we ship.
     pub fn run_quick() -> Result<()> {
-        let quick = Self { suites: Vec::new(), quick: true, only: Vec::new(), again: true };
+        let quick = Self { quick: true, again: true, ..Self::default() };
         quick.run_on(dist::path("bin/bellpull"))
     }
 
@@ -79,6 +83,9 @@ impl Conformance {
     }
 
     fn run_on(self, bellpull: PathBuf) -> Result<()> {
+        if let Some(directed::Subcommand::Directed(directed)) = self.directed {
+            return directed.run(bellpull);
+        }
         let suites = match &self.suites[..] {
             [] if self.quick => &[Suite::Hip6],
             [] => Suite::value_variants(),

@@ -87,7 +87,7 @@ impl fmt::Display for Report {
     }
 }
 
-fn list(
+pub fn list(
     f: &mut fmt::Formatter<'_>,
     title: &str,
     items: impl IntoIterator<Item: fmt::Display>,

@@ -1,0 +1,122 @@
+//! How the directed tests fared on the two runtimes.
+
+use super::causes;
+use crate::conformance::case::{CaseResult, Outcome};
+use crate::conformance::report::list;
+use anyhow::{Result, ensure};
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// The share of the tests tried that must pass on our runtime.
+const LEAST_PERCENT: u32 = 85;
+
+#[derive(Default)]
+pub struct Comparison {
+    by_folder: BTreeMap<String, Counts>,
+    total: Counts,
+    unbuilt: Vec<String>,
+    skipped: Vec<String>,
+    /// By cause.
+    passed_on_neither: BTreeMap<&'static str, Vec<String>>,
+    passed_only_on_ours: Vec<String>,
+    passed_only_on_amds: Vec<String>,
+}
+
+#[derive(Default)]
+struct Counts {
+    tried: u32,
+    amd: u32,
+    ours: u32,
+}
+
+impl Comparison {
+    pub fn add_unbuilt(&mut self, test: &str, error: &str) {
+        self.unbuilt.push(format!("{test}: {error}"));
+    }
+
+    pub fn add(&mut self, test: &str, amd: CaseResult, ours: CaseResult) {
+        if let (Outcome::LeftOut(_), Outcome::LeftOut(_)) = (&amd.outcome, &ours.outcome) {
+            return self.skipped.push(test.into());
+        }
+        let passed = [&amd, &ours].map(|result| result.outcome == Outcome::Passed);
+        let folder = test.rsplit_once('/').map_or("", |(folder, _)| folder);
+        for counts in [self.by_folder.entry(folder.into()).or_default(), &mut self.total] {
+            counts.tried += 1;
+            counts.amd += u32::from(passed[0]);
+            counts.ours += u32::from(passed[1]);
+        }
+        let line = |bad: CaseResult| format!("{test}: {}: {}", bad.outcome, bad.log.display());
+        match passed {
+            [true, true] => {}
+            [true, false] => self.passed_only_on_amds.push(line(ours)),
+            [false, true] => self.passed_only_on_ours.push(line(amd)),
+            [false, false] => {
+                let cause = causes::of(test).unwrap_or("The cause is not known.");
+                let line = format!("{test}: {} on AMD's, {} on ours", amd.outcome, ours.outcome);
+                self.passed_on_neither.entry(cause).or_default().push(line);
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.total.tried == 0 && self.unbuilt.is_empty() && self.skipped.is_empty()
+    }
+
+    pub fn verdict(&self) -> Result<()> {
+        let Counts { tried, ours, .. } = self.total;
+        ensure!(self.passed_only_on_amds.is_empty(), "some tests passed only on AMD's runtime");
+        ensure!(ours * 100 >= tried * LEAST_PERCENT, "under {LEAST_PERCENT}% passed on ours");
+        Ok(())
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let neither = self.passed_on_neither.iter();
+        let neither =
+            neither.map(|(cause, tests)| format!("{cause}\n    {}", tests.join("\n    ")));
+        list(f, "Not tried, since they do not build", &self.unbuilt)?;
+        list(f, "Not tried, since they skip themselves on both runtimes", &self.skipped)?;
+        list(f, "Passed on neither runtime", neither)?;
+        list(f, "Passed only on ours", &self.passed_only_on_ours)?;
+        list(f, "Passed only on AMD's", &self.passed_only_on_amds)?;
+
+        writeln!(f, "{:28} Tried  Passed on AMD's  Passed on ours", "Folder")?;
+        let rows = self.by_folder.iter().map(|(folder, counts)| (&**folder, counts));
+        for (folder, Counts { tried, amd, ours }) in rows.chain([("All", &self.total)]) {
+            writeln!(f, "{folder:28} {tried:5} {amd:16} {ours:15}")?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Outcome::*, *};
+
+    /// Whether the bar is met by these outcomes, on AMD's and on ours, after 17 passes on both.
+    fn is_clean(pairs: &[(Outcome, Outcome)]) -> bool {
+        let result = |outcome| CaseResult { outcome, log: "log".into(), waived: Vec::new() };
+        let mut comparison = Comparison::default();
+        for (amd, ours) in [&vec![(Passed, Passed); 17], pairs].concat() {
+            comparison.add("kernel/test", result(amd), result(ours));
+        }
+        comparison.verdict().is_ok()
+    }
+
+    #[test]
+    fn ours_must_pass_whatever_amds_does() {
+        assert!(is_clean(&[(Failed, Passed)]));
+        for outcome in [Failed, TimedOut, LeftOut(String::new())] {
+            assert!(!is_clean(&[(Passed, outcome)]));
+        }
+    }
+
+    #[test]
+    fn ours_must_pass_85_percent_of_those_tried() {
+        let skip = LeftOut(String::new());
+        assert!(is_clean(&vec![(Failed, TimedOut); 3]));
+        assert!(!is_clean(&vec![(Failed, TimedOut); 4]));
+        assert!(is_clean(&vec![(skip.clone(), skip); 4]));
+    }
+}

@@ -1,0 +1,212 @@
+//! AMD's directed tests of HIP, each run on AMD's runtime and then on ours.
+
+mod causes;
+mod comparison;
+mod hit;
+mod tree;
+
+use super::amd_hip::WAIVERS;
+use super::case::{Case, CaseResult, Machine, Plan, Runner, Trial};
+use anyhow::{Result, ensure};
+use comparison::Comparison;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use tree::{Source, Tree};
+
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
+    /// Run AMD's directed tests of HIP on its runtime and on ours, and compare
+    Directed(Directed),
+}
+
+#[derive(clap::Args)]
+pub struct Directed {
+    #[arg(default_value = "execution", ignore_case = true)]
+    area: Area,
+    /// Run only the tests whose folder, name or arguments hold this text
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    only: String,
+    /// The time allowed to each test on each runtime
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
+    limit: u64,
+    /// Also run the tests that have already passed on this build of bellpull
+    #[arg(long)]
+    again: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Area {
+    /// Devices, modules, launches, streams, device services and the kernel language
+    Execution,
+    /// Memory, textures, graphs, IPC, peers and hipRTC
+    Rest,
+}
+
+const EXECUTION_FOLDERS: [&str; 22] = [
+    ".",
+    "Functional/device",
+    "Functional/host",
+    "compiler",
+    "context",
+    "cppstd",
+    "deviceLib",
+    "dynamicLoading",
+    "g++",
+    "gcc",
+    "kernel",
+    "printf",
+    "runtimeApi/cooperativeGrps",
+    "runtimeApi/device",
+    "runtimeApi/error",
+    "runtimeApi/event",
+    "runtimeApi/module",
+    "runtimeApi/multiThread",
+    "runtimeApi/occupancy",
+    "runtimeApi/stream",
+    "runtimeApi/streamOperations",
+    "runtimeApi/synchronization",
+];
+const OTHER_FOLDERS: [&str; 8] = [
+    "Negative/memory",
+    "hiprtc",
+    "ipc",
+    "p2p",
+    "runtimeApi/graph",
+    "runtimeApi/memory",
+    "runtimeApi/p2p",
+    "texture",
+];
+/// Tests of textures, IPC and peers that lie among those of execution.
+const STRAYS: [&str; 3] =
+    ["hipModuleTexture2dDrv.cpp", "hipEventIpc.cpp", "cache_coherency_gpu_gpu.cpp"];
+
+#[derive(Clone, Copy, Debug)]
+enum Runtime {
+    Amd,
+    Ours,
+}
+
+/// One run that a header asks for.
+struct Test<'a> {
+    source: &'a Source,
+    /// The program's name and its arguments.
+    words: &'a [String],
+}
+
+impl Directed {
+    pub fn run(self, bellpull: PathBuf) -> Result<()> {
+        let (tree, runner) = (Tree::unpack()?, Runner { bellpull, again: self.again });
+        let mut comparison = Comparison::default();
+        for folder in EXECUTION_FOLDERS.into_iter().chain(OTHER_FOLDERS) {
+            let sources = tree.sources(folder)?;
+            for test in sources.iter().flat_map(Test::all).filter(|test| self.selects(test)) {
+                eprint!("{}: ", test.name());
+                match test.build(&tree, &sources)? {
+                    Some(error) => {
+                        eprintln!("does not build");
+                        comparison.add_unbuilt(&test.name(), &error);
+                    }
+                    None => {
+                        let run = |runtime| {
+                            test.run(runtime, &tree, &runner, Duration::from_secs(self.limit))
+                        };
+                        comparison.add(&test.name(), run(Runtime::Amd)?, run(Runtime::Ours)?);
+                        eprintln!();
+                    }
+                }
+            }
+        }
+        ensure!(!comparison.is_empty(), "no test was selected");
+        print!("\n{comparison}");
+        comparison.verdict()
+    }
+
+    fn selects(&self, test: &Test) -> bool {
+        Area::of(test.source) == self.area
+            && test.name().to_lowercase().contains(&self.only.trim().to_lowercase())
+    }
+}
+
+impl Area {
+    fn of(source: &Source) -> Self {
+        match EXECUTION_FOLDERS.contains(&&*source.folder) && !STRAYS.contains(&&*source.file) {
+            true => Self::Execution,
+            false => Self::Rest,
+        }
+    }
+}
+
+impl<'a> Test<'a> {
+    fn all(source: &'a Source) -> impl Iterator<Item = Self> {
+        source.header.runs.iter().map(move |words| Self { source, words })
+    }
+
+    fn name(&self) -> String {
+        format!("{}/{}", self.source.folder, self.words.join(" "))
+    }
+
+    /// A test that skips its work still says that it passed.
+    fn skip_mark(&self) -> Option<&'static str> {
+        match &*self.words.join(" ") {
+            // It skips only a few of its many combinations.
+            "copy_coherency" => None,
+            "hipOpenCLCOTest --tests 0x1" => Some("File not found"),
+            _ => Some("kipping"),
+        }
+    }
+
+    /// Tests also use their neighbours' code objects and helper programs, without saying so.
+    fn build(&self, tree: &Tree, neighbours: &[Source]) -> Result<Option<String>> {
+        for source in neighbours {
+            for line in &source.header.builds {
+                if source.header.runs.is_empty() || line.iter().any(|word| word == "--genco") {
+                    tree.build(source, line)?;
+                }
+            }
+        }
+        let lines = self.source.header.builds.iter();
+        lines.map(|line| tree.build(self.source, line)).find_map(Result::transpose).transpose()
+    }
+
+    fn run(
+        &self,
+        runtime: Runtime,
+        tree: &Tree,
+        runner: &Runner,
+        limit: Duration,
+    ) -> Result<CaseResult> {
+        let (on, start) = (format!("{runtime:?}").to_lowercase(), Instant::now());
+        let result =
+            runner.run(&format!("directed/{on}"), &self.case(runtime, tree, runner, limit))?;
+        eprint!("{on} {} ({:.1} s) ", result.outcome, start.elapsed().as_secs_f32());
+        Ok(result)
+    }
+
+    fn case(&self, runtime: Runtime, tree: &Tree, runner: &Runner, limit: Duration) -> Case {
+        let (folder, words) = (tree.folder(self.source), self.words.to_vec());
+        let (libraries, bellpull) = (tree.libraries.clone(), runner.bellpull.clone());
+        let command = move || {
+            let mut command = Command::new("env");
+            command.arg("--chdir").arg(&folder);
+            match runtime {
+                Runtime::Amd => command.arg(format!("LD_LIBRARY_PATH={}", libraries.display())),
+                Runtime::Ours => command.arg(&bellpull).args(["run", "--"]),
+            };
+            command.arg(folder.join(&words[0])).args(&words[1..]);
+            Ok(command)
+        };
+        let trial = Trial {
+            command: Box::new(command),
+            limit,
+            proof: "PASSED".into(),
+            skip_mark: self.skip_mark(),
+            waivers: match runtime {
+                Runtime::Amd => WAIVERS.iter().collect(),
+                Runtime::Ours => Vec::new(),
+            },
+        };
+        let machine = Machine::plain(&format!("{0}:vram=4G+{0}:vram=4G", self.source.target()));
+        Case { name: self.name(), machine, quick: false, plan: Plan::Run(trial) }
+    }
+}
