@@ -53,7 +53,9 @@ impl From<rt_core::Error> for Error {
             Driver(error) if error.errno == kfd::Errno::ENOMEM => hipErrorOutOfMemory,
             Driver(_) | NoThread => hipErrorOperatingSystem,
             Code(error) => match **error {
-                code::Error::NoCodeForGpu { .. } => Abi::current().no_code_for_device,
+                code::Error::NoCodeForGpu { .. } | code::Error::Spirv { .. } => {
+                    Abi::current().no_code_for_device
+                }
                 code::Error::OutOfMemory => hipErrorOutOfMemory,
                 _ => hipErrorInvalidImage,
             },

@@ -14,6 +14,7 @@ mod boundary;
 pub mod abi;
 pub mod api;
 mod api_ids;
+mod comgr;
 mod handles;
 mod hazards;
 mod managed;

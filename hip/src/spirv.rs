@@ -1,17 +1,74 @@
 //! Images whose code must first be compiled from SPIR-V (B9, B10).
 
-use rt_core::{Device, Module};
+use crate::{comgr::Comgr, handles::lock};
+use rt_core::{
+    Device, Error, GpuAddress, Module, Result,
+    code::{self, Bundle, EntryKind, Format, Target},
+};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock, Mutex},
+};
 
-/// [`Device::load`], for every image that a program hands to HIP.
+/// `HIP_FORCE_SPIRV_CODEOBJECT`: a bundle's native code does not count.
+static IS_FORCED: LazyLock<bool> = LazyLock::new(|| {
+    std::env::var("HIP_FORCE_SPIRV_CODEOBJECT").is_ok_and(|value| {
+        let value = value.trim();
+        value.eq_ignore_ascii_case("true") || value.parse().is_ok_and(|number: i64| number != 0)
+    })
+});
+
+/// Spares a second GPU of the same kind, or a second load, the compiler.
+#[derive(Default)]
+struct Compiled {
+    /// By the SPIR-V itself, since an image's address can be used again for another.
+    objects: HashMap<(Target, Vec<u8>), Arc<[u8]>>,
+    bytes: usize,
+}
+
+static COMPILED: LazyLock<Mutex<Compiled>> = LazyLock::new(Mutex::default);
+/// Past this, [`COMPILED`] starts afresh: a program may generate code without end.
+const MAX_COMPILED_BYTES: usize = 256 << 20;
+
+/// [`Device::load_sharing`], which falls back on a bundle's SPIR-V.
 ///
 /// # Safety
 ///
-/// As for [`Device::load`].
+/// As for [`Device::load_sharing`].
 pub unsafe fn load(
     device: &Device,
     image: &[u8],
-    storage: &dyn Fn(&str) -> Option<rt_core::GpuAddress>,
-) -> rt_core::Result<Module> {
+    storage: &dyn Fn(&str) -> Option<GpuAddress>,
+) -> Result<Module> {
     // SAFETY: passed on to the caller.
-    unsafe { device.load_sharing(image, storage) }
+    let load = |image: &[u8]| unsafe { device.load_sharing(image, storage) };
+    if !*IS_FORCED || Format::of(image)? == Format::Elf {
+        match load(image) {
+            Err(Error::Code(error))
+                if matches!(*error, code::Error::NoCodeForGpu { spirv: true, .. }) => {}
+            outcome => return outcome,
+        }
+    }
+    let (bundle, gpu) = (Bundle::open(image)?, device.target());
+    let object = match bundle.entries().find(|entry| entry.kind() == EntryKind::Spirv) {
+        Some(entry) => compile(entry.bytes, gpu),
+        None => Err("HIP_FORCE_SPIRV_CODEOBJECT is set, and the image has none".into()),
+    };
+    load(&object.map_err(|cause| code::Error::Spirv { gpu, cause: cause.into() })?)
+}
+
+fn compile(spirv: &[u8], gpu: Target) -> core::result::Result<Arc<[u8]>, String> {
+    // Before our lock: a library's constructor can get here while it holds the loader's.
+    let comgr = Comgr::open()?;
+    let (key, mut compiled) = ((gpu, spirv.to_vec()), lock(&COMPILED));
+    if let Some(object) = compiled.objects.get(&key) {
+        return Ok(object.clone());
+    }
+    let object: Arc<[u8]> = comgr.compile(spirv, gpu)?.into();
+    if compiled.bytes > MAX_COMPILED_BYTES {
+        *compiled = Compiled::default();
+    }
+    compiled.bytes += spirv.len() + object.len();
+    compiled.objects.insert(key, object.clone());
+    Ok(object)
 }

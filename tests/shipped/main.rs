@@ -5,4 +5,5 @@ mod bare;
 mod dist;
 mod library;
 mod programs;
+mod spirv;
 mod traces;

@@ -36,6 +36,9 @@ pub enum Error {
     /// The image is sound, but nothing in it runs on `gpu`.
     #[error("{}", NoCode(*gpu, present, *spirv))]
     NoCodeForGpu { gpu: Target, present: Vec<String>, spirv: bool },
+    /// For a caller that compiles SPIR-V, which this crate does not.
+    #[error("cannot compile SPIR-V for {gpu}: {cause}")]
+    Spirv { gpu: Target, cause: Box<str> },
     #[error("the code object uses the symbol \"{0}\", which it does not define")]
     UndefinedSymbol(Box<str>),
     #[error("the code object has a relocation of the unsupported type {0}")]
