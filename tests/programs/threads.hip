@@ -2,6 +2,7 @@
 
 #include "test.h"
 
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
@@ -59,6 +60,21 @@ int main() {
   hipStream_t shared;
   CHECK(hipStreamCreate(&shared));
   in_every_thread([&](unsigned thread) { run_steps(thread, 100, shared); });
+
+  // An event that every thread records stands for the work of them all.
+  hipEvent_t event;
+  unsigned* finished;
+  CHECK(hipEventCreate(&event));
+  CHECK(hipHostMalloc(&finished, threads * sizeof *finished));
+  for (unsigned round = 1; round <= 20; round++) {
+    std::fill_n(finished, threads, 0);
+    in_every_thread([&](unsigned thread) {
+      step<<<1, 1, 0, shared>>>(finished + thread, round);
+      CHECK(hipEventRecord(event, shared));
+    });
+    CHECK(hipEventSynchronize(event));
+    EXPECT_EQ(std::vector(finished, finished + threads), std::vector(threads, round));
+  }
   CHECK(hipStreamDestroy(shared));
 
   in_every_thread([](unsigned) { EXPECT_EQ(hipSetDevice(-1), hipErrorInvalidDevice); });

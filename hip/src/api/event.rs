@@ -15,6 +15,9 @@ pub(crate) struct Event {
     pub device: usize,
     flags: c_uint,
     latest: Mutex<Option<rt_core::Event>>,
+    /// Of two threads that record at once, the later must be the last to write `latest`. A record
+    /// can wait for room in a queue, and a query must not, so this is a lock of its own.
+    recording: Mutex<()>,
 }
 
 pub(crate) static EVENTS: Table<Event> = Table::new(Kind::Event);
@@ -26,6 +29,7 @@ impl Event {
     }
 
     pub fn record(&self, stream: &Stream) -> Result {
+        let _recording = lock(&self.recording);
         let recorded = stream.record()?;
         *lock(&self.latest) = Some(recorded);
         Ok(())
@@ -70,6 +74,7 @@ fn create(out: Out<hipEvent_t>, flags: c_uint) -> Result {
         device: device.index(),
         flags,
         latest: Mutex::default(),
+        recording: Mutex::default(),
     })?));
     Ok(())
 }
