@@ -59,6 +59,7 @@ impl From<rt_core::Error> for Error {
                 code::Error::OutOfMemory => hipErrorOutOfMemory,
                 _ => hipErrorInvalidImage,
             },
+            AlreadyPinned(_) => hipErrorHostMemoryAlreadyRegistered,
             NotFound { .. } => hipErrorNotFound,
             Launch { problem, .. } => match problem {
                 LaunchError::LaunchBounds { .. } => hipErrorLaunchFailure,

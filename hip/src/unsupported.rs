@@ -219,8 +219,6 @@ unsupported! {
     hipGraphicsSubResourceGetMappedArray
     hipGraphicsUnmapResources
     hipGraphicsUnregisterResource
-    hipHostRegister
-    hipHostUnregister
     hipImportExternalMemory
     hipImportExternalSemaphore
     hipIpcCloseMemHandle

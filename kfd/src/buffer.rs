@@ -16,7 +16,7 @@ pub enum Placement {
     Host,
     /// Host memory that the GPU does not cache: for what firmware reads and writes (M9).
     UncachedHost,
-    /// The process's own pages, from [`Buffer::register`].
+    /// The process's own pages, from [`Buffer::register`] or [`Buffer::alias`].
     User,
 }
 
@@ -62,7 +62,8 @@ impl BufferKind {
     }
 }
 
-/// Whole pages of memory, at the same address for the CPU and for every GPU that maps them.
+/// Whole pages of memory, at the same address for every GPU that maps them and, unless they are an
+/// [alias](Buffer::alias), for the CPU.
 ///
 /// Dropping a buffer does not wait for the GPU: work that still touches it faults (M4).
 pub struct Buffer {
@@ -90,7 +91,7 @@ impl Buffer {
         let len = len.max(1).checked_next_multiple_of(PAGE_SIZE).ok_or(too_long)?;
         let reservation = Reservation::new(driver, len)?;
         // SAFETY: the addresses are reserved.
-        unsafe { Self::create(gpu, kind, reservation.start(), len, Some(reservation)) }
+        unsafe { Self::create(gpu, kind, reservation.start(), len, Some(reservation), None) }
     }
 
     /// Maps whole pages of the process's own memory on `gpu`, at the address that they have.
@@ -100,7 +101,20 @@ impl Buffer {
     /// The pages stay mapped for as long as the buffer lives (M6).
     pub unsafe fn register(gpu: &Arc<Gpu>, start: NonNull<u8>, len: usize) -> Result<Self> {
         // SAFETY: passed on to the caller.
-        unsafe { Self::create(gpu, Placement::User.data(), start, len, None) }
+        unsafe { Self::create(gpu, Placement::User.data(), start, len, None, Some(start)) }
+    }
+
+    /// Maps whole pages of the process's own memory on `gpu`, at a new address that only GPUs can
+    /// use. Any number of aliases may share a page (M6).
+    ///
+    /// # Safety
+    ///
+    /// The pages stay mapped for as long as a GPU uses the buffer.
+    pub unsafe fn alias(gpu: &Arc<Gpu>, pages: NonNull<u8>, len: usize) -> Result<Self> {
+        let reservation = Reservation::new(gpu.driver(), len)?;
+        let (kind, start) = (Placement::User.data(), reservation.start());
+        // SAFETY: the addresses are reserved, and the caller vouches for the pages.
+        unsafe { Self::create(gpu, kind, start, len, Some(reservation), Some(pages)) }
     }
 
     unsafe fn create(
@@ -109,12 +123,13 @@ impl Buffer {
         start: NonNull<u8>,
         len: usize,
         reservation: Option<Reservation>,
+        user_pages: Option<NonNull<u8>>,
     ) -> Result<Self> {
         let (driver, address) = (gpu.driver(), start.as_ptr().expose_provenance() as u64);
         let request = uapi::AllocMemoryOfGpuArgs {
             va_addr: address,
             size: len as u64,
-            mmap_offset: if reservation.is_none() { address } else { 0 },
+            mmap_offset: user_pages.map_or(0, |pages| pages.as_ptr().expose_provenance() as u64),
             gpu_id: gpu.id(),
             flags: kind.flags(),
             handle: 0,
@@ -131,9 +146,8 @@ impl Buffer {
             owner: gpu.clone(),
             freeable: true,
         };
-        if let Some(reservation) =
-            buffer.reservation.as_mut().filter(|_| kind.placement != Placement::Vram)
-        {
+        let needs_cpu_mapping = !matches!(kind.placement, Placement::Vram | Placement::User);
+        if let Some(reservation) = buffer.reservation.as_mut().filter(|_| needs_cpu_mapping) {
             reservation.map(&gpu.render.0, allocated.mmap_offset)?;
         }
         buffer.map_on(gpu)?;
@@ -163,7 +177,8 @@ impl Buffer {
         GpuAddress::new(self.start.as_ptr() as u64)
     }
 
-    /// Its first byte for the CPU, which must not follow the pointer into [`Placement::Vram`].
+    /// Its first byte for the CPU, which must not follow the pointer into [`Placement::Vram`] or an
+    /// alias.
     pub fn as_ptr(&self) -> NonNull<u8> {
         self.start
     }

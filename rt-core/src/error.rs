@@ -36,6 +36,8 @@ pub enum Error {
     OutOfMemory { bytes: usize },
     #[error("{0} is not the address of a live allocation")]
     NotAllocated(GpuAddress),
+    #[error("the range at {0} overlaps memory that GPUs can reach already")]
+    AlreadyPinned(GpuAddress),
     #[error(
         "{bytes} bytes at {address} overrun their allocation, which has {available} from there"
     )]

@@ -7,7 +7,7 @@ use crate::{
 };
 use core::{
     ffi::{c_int, c_uint, c_void},
-    ptr,
+    ptr::{self, NonNull},
 };
 use rt_core::{Allocation, GpuAddress, MemoryKind};
 
@@ -52,6 +52,10 @@ fn free(pointer: *mut c_void) -> Result {
         unsafe { process.runtime.free(address_of(pointer)) }?;
     }
     Ok(())
+}
+
+fn non_null(pointer: *mut u8) -> Result<NonNull<u8>> {
+    NonNull::new(pointer).ok_or_else(|| hipErrorInvalidValue.because("the pointer is null"))
 }
 
 fn find(pointer: *const c_void) -> Result<Option<Allocation>> {
@@ -124,6 +128,33 @@ export!(
         free(pointer)
     }
 
+    /// Pins the program's own memory. Kernels need [`hipHostGetDevicePointer`] to reach it.
+    fn hipHostRegister(pointer: *mut u8, bytes: usize, flags: c_uint) -> Result {
+        // As with hipHostMalloc, it is always the most that these ask for.
+        const KNOWN: c_uint = hipHostRegisterPortable
+            | hipHostRegisterMapped
+            | hipExtHostRegisterCoarseGrained
+            | hipExtHostRegisterUncached;
+        let device = current_device()?;
+        if flags & hipHostRegisterIoMemory != 0 {
+            return Err(hipErrorNotSupported.because("I/O memory cannot be registered"));
+        }
+        require!(flags & !KNOWN == 0, "{flags:#x} is not a set of hipHostRegister flags");
+        require!(bytes != 0, "the size is zero");
+        // SAFETY: the program keeps the memory for as long as its kernels and copies use it.
+        unsafe { device.pin(non_null(pointer)?, bytes, flags) }?;
+        Ok(())
+    }
+
+    /// Undoes [`hipHostRegister`], after the work that may be using the memory.
+    fn hipHostUnregister(pointer: *mut u8) -> Result {
+        process()?.runtime.unpin(non_null(pointer)?).map_err(|error| match error {
+            rt_core::Error::NotAllocated(_) => hipErrorHostMemoryNotRegistered
+                .because(format_args!("no registered range starts at {pointer:p}")),
+            _ => error.into(),
+        })
+    }
+
     /// The current device's free and total memory.
     fn hipMemGetInfo(free: Out<usize>, total: Out<usize>) -> Result {
         let info = current_device()?.memory_info()?;
@@ -132,15 +163,15 @@ export!(
         Ok(())
     }
 
-    /// The address that kernels use for pinned memory, which is the host's own.
+    /// The address that kernels use for pinned memory, which is the host's own unless the memory
+    /// was registered.
     fn hipHostGetDevicePointer(
         device_pointer: Out<*mut c_void>,
         pointer: *mut c_void,
         flags: c_uint,
     ) -> Result {
         require!(flags == 0, "the flags must be zero");
-        find_pinned(pointer)?;
-        device_pointer.set(pointer)
+        device_pointer.set(pointer_to(find_pinned(pointer)?.for_gpu(address_of(pointer))))
     }
 
     /// The flags that pinned memory was allocated with.
@@ -173,12 +204,17 @@ export!(
         /// `hipInvalidDeviceId`
         const NO_DEVICE: c_int = -2;
         let null = ptr::null_mut();
-        let class = find(pointer)?.map(|found| found.class);
+        let (found, address) = (find(pointer)?, address_of(pointer));
+        let class = found.map(|found| found.class);
         let is_managed = class.is_some_and(|class| class.tag == MANAGED_TAG);
-        let (r#type, devicePointer, hostPointer) = match class.map(|class| class.kind) {
+        let (r#type, devicePointer, hostPointer) = match found {
             None => (hipMemoryTypeUnregistered, null, null),
-            Some(MemoryKind::Pinned) if is_managed => (hipMemoryTypeManaged, pointer, pointer),
-            Some(MemoryKind::Pinned) => (hipMemoryTypeHost, pointer, pointer),
+            Some(_) if is_managed => (hipMemoryTypeManaged, pointer, pointer),
+            Some(found) if found.class.kind == MemoryKind::Pinned => (
+                hipMemoryTypeHost,
+                pointer_to(found.for_gpu(address)),
+                found.for_host(address).cast(),
+            ),
             Some(_) => (hipMemoryTypeDevice, pointer, null),
         };
         attributes.set(hipPointerAttribute_t {

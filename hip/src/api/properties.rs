@@ -75,6 +75,7 @@ pub(crate) fn properties(device: &Device) -> Result<hipDeviceProp_tR0600> {
         cooperativeMultiDeviceUnmatchedFunc: multi_device,
 
         canMapHostMemory: 1,
+        hostRegisterSupported: 1,
         unifiedAddressing: 1,
         concurrentKernels: 1,
         streamPrioritiesSupported: 1,

@@ -10,9 +10,9 @@ pub(crate) use registry::{Contents, Registry};
 use crate::{Device, Error, Result, Runtime};
 use alloc::sync::Arc;
 use amdgpu_pm4::GpuAddress;
-use core::ptr::NonNull;
+use core::ptr::{self, NonNull};
 use heap::Tier;
-use kfd::{BufferKind, Errno, Placement};
+use kfd::{BufferKind, Errno, PAGE_SIZE, Placement};
 
 /// Where memory lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,14 +38,29 @@ pub struct MemoryClass {
 /// A live allocation, from [`Runtime::find`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allocation {
-    /// Its start, which is the same for the CPU and the GPUs.
+    /// Its start. That is the same for the CPU and the GPUs, but for memory from [`Device::pin`],
+    /// where it is of the kind that was looked up.
     pub address: GpuAddress,
+    /// For the GPUs, and for the CPU.
+    starts: [u64; 2],
     /// The size that was asked for.
     pub bytes: usize,
     /// What it was asked for as.
     pub class: MemoryClass,
     /// False for a module's memory, and for registered pages.
     pub can_be_freed: bool,
+}
+
+impl Allocation {
+    /// What kernels call an address of this allocation.
+    pub fn for_gpu(&self, address: GpuAddress) -> GpuAddress {
+        GpuAddress::new(self.starts[0] + (address - self.address))
+    }
+
+    /// What the CPU calls an address of this allocation.
+    pub fn for_host(&self, address: GpuAddress) -> *mut u8 {
+        ptr::with_exposed_provenance_mut((self.starts[1] + (address - self.address)) as usize)
+    }
 }
 
 /// How much memory a device has, in bytes.
@@ -120,6 +135,41 @@ impl Device {
         let class = MemoryClass { kind: MemoryKind::Pinned, device: self.index(), tag };
         self.runtime().0.memory.lock().insert(buffer, class, Contents::Registered);
         Ok(())
+    }
+
+    /// Makes any range of the process's own memory pinned memory, until [`Runtime::unpin`].
+    /// Kernels reach it only at the address that is returned. Copies and fills take either.
+    ///
+    /// # Safety
+    ///
+    /// The range stays mapped for as long as a GPU uses it.
+    pub unsafe fn pin(&self, start: NonNull<u8>, bytes: usize, tag: u32) -> Result<GpuAddress> {
+        self.runtime().check()?;
+        let host = start.as_ptr().expose_provenance();
+        let (into_page, unusable) = (host % PAGE_SIZE, || {
+            Error::Invalid("the range is not writable memory of the process")
+        });
+        let end = host
+            .checked_add(bytes)
+            .filter(|&end| end > host && end <= isize::MAX as usize)
+            .ok_or_else(unusable)?;
+        let pages = NonNull::new(start.as_ptr().wrapping_sub(into_page)).ok_or_else(unusable)?;
+        let taken = || Error::AlreadyPinned(GpuAddress::new(host as u64));
+        // The driver would refuse its own memory with a less helpful error.
+        if self.runtime().find(GpuAddress::new(host as u64)).is_some() {
+            return Err(taken());
+        }
+        let len = (into_page + bytes).next_multiple_of(PAGE_SIZE);
+        // SAFETY: passed on to the caller.
+        let buffer = match unsafe { kfd::Buffer::alias(self.gpu()?, pages, len) } {
+            Err(error) if [Errno::EFAULT, Errno::EPERM].contains(&error.errno) => Err(unusable()),
+            buffer => self.system()?.share(buffer?).map_err(Error::from),
+        }?;
+        let address = buffer.address() + into_page as u64;
+        let class = MemoryClass { kind: MemoryKind::Pinned, device: self.index(), tag };
+        let inserted =
+            self.runtime().0.memory.lock().insert_alias(buffer, class, host as u64..end as u64);
+        inserted.map(|()| address).map_err(|_| taken())
     }
 
     /// Waits for all work, and frees all that was allocated through this device, by kernels too.
@@ -210,6 +260,14 @@ impl Runtime {
         self.synchronize()?;
         let buffer = self.0.memory.lock().unregister(start.get());
         buffer.map(drop).ok_or(Error::NotAllocated(start))
+    }
+
+    /// Waits for the work so far, and undoes [`Device::pin`] of the range that starts here.
+    pub fn unpin(&self, start: NonNull<u8>) -> Result<()> {
+        self.synchronize()?;
+        let start = start.addr().get() as u64;
+        let buffer = self.0.memory.lock().remove_alias(start);
+        buffer.map(drop).ok_or(Error::NotAllocated(GpuAddress::new(start)))
     }
 
     /// Gives idle buffers back to the driver.

@@ -10,7 +10,8 @@ use super::{
 use crate::code::CodeObject;
 use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
 use amdgpu_pm4::GpuAddress;
-use kfd::Buffer;
+use core::ops::Range;
+use kfd::{Buffer, PAGE_SIZE};
 
 /// What a driver buffer is used for.
 pub(crate) enum Contents {
@@ -22,6 +23,8 @@ pub(crate) enum Contents {
     Code(Arc<CodeObject>),
     /// The process's own pages.
     Registered,
+    /// The pages around this range of the process's own memory, at another address.
+    Alias(Range<u64>),
 }
 
 struct Block {
@@ -39,6 +42,8 @@ impl Block {
 #[derive(Default)]
 pub(crate) struct Registry {
     blocks: BTreeMap<u64, Block>,
+    /// The base of each alias, by the start of its host range.
+    aliases: BTreeMap<u64, u64>,
     heaps: Vec<(MemoryClass, Heap)>,
 }
 
@@ -74,6 +79,26 @@ impl Registry {
         self.blocks.insert(buffer.address().get(), Block { buffer, class, contents });
     }
 
+    /// Gives the buffer back if part of `host` is the runtime's own, or has an alias already.
+    pub(super) fn insert_alias(
+        &mut self,
+        buffer: Arc<Buffer>,
+        class: MemoryClass,
+        host: Range<u64>,
+    ) -> Result<(), Arc<Buffer>> {
+        let mut starts = self
+            .aliases
+            .range(host.clone())
+            .map(|_| ())
+            .chain(self.blocks.range(host.clone()).map(|_| ()));
+        if starts.next().is_some() || self.owns(host.start) || self.find(host.start).is_some() {
+            return Err(buffer);
+        }
+        self.aliases.insert(host.start, buffer.address().get());
+        self.insert(buffer, class, Contents::Alias(host));
+        Ok(())
+    }
+
     pub fn remove(&mut self, base: u64) -> Option<Arc<Buffer>> {
         self.blocks.remove(&base).map(|block| block.buffer)
     }
@@ -89,14 +114,23 @@ impl Registry {
     }
 
     pub fn find(&self, address: u64) -> Option<Allocation> {
-        let (base, block) = self.block(address)?;
-        let range = match &block.contents {
+        let (base, block) = self
+            .block(address)
+            .or_else(|| self.block(*self.aliases.range(..=address).next_back()?.1))?;
+        let gpu = match &block.contents {
             Contents::Whole(bytes) => base..base + bytes,
             Contents::Shared(heap, tier) => self.heaps[*heap].1.find(*tier, address)?,
             Contents::Code(_) | Contents::Registered => base..base + block.buffer.size() as u64,
+            Contents::Alias(host) => {
+                let start = base + host.start % PAGE_SIZE as u64;
+                start..start + (host.end - host.start)
+            }
         };
-        range.contains(&address).then(|| Allocation {
+        let host = if let Contents::Alias(host) = &block.contents { host } else { &gpu };
+        let range = [&gpu, host].into_iter().find(|range| range.contains(&address))?;
+        Some(Allocation {
             address: GpuAddress::new(range.start),
+            starts: [gpu.start, host.start],
             bytes: (range.end - range.start) as usize,
             class: block.class,
             can_be_freed: block.holds_allocations(),
@@ -119,15 +153,22 @@ impl Registry {
             .then(|| self.remove(base))?
     }
 
-    /// Takes out everything that was allocated through a device.
+    pub(super) fn remove_alias(&mut self, host: u64) -> Option<Arc<Buffer>> {
+        self.aliases.remove(&host).and_then(|base| self.remove(base))
+    }
+
+    /// Takes out everything that was allocated or pinned through a device.
     pub(super) fn remove_allocations(&mut self, device: usize) -> Vec<Arc<Buffer>> {
         self.heaps
             .iter_mut()
             .filter(|(class, _)| class.device == device)
             .for_each(|(_, heap)| *heap = Heap::default());
-        let blocks = self
-            .blocks
-            .extract_if(.., |_, block| block.class.device == device && block.holds_allocations());
+        self.aliases.retain(|_, base| self.blocks[base].class.device != device);
+        let is_users = |block: &Block| {
+            block.holds_allocations() || matches!(block.contents, Contents::Alias(_))
+        };
+        let blocks =
+            self.blocks.extract_if(.., |_, block| block.class.device == device && is_users(block));
         blocks.map(|(_, block)| block.buffer).collect()
     }
 

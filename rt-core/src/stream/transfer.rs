@@ -16,7 +16,9 @@ const SMALL_COPY_BYTES: usize = 16 << 10;
 /// Staging has two pieces of this size: the CPU copies one while the GPU copies the other.
 const STAGING_BYTES: usize = 512 << 10;
 
-/// One end of a copy.
+/// One end of a copy: where it lies, and its address for the GPU and for the CPU.
+struct End(Place, GpuAddress, *mut u8);
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
     /// The memory of the stream's GPU.
@@ -45,10 +47,11 @@ impl Stream {
         if bytes == 0 {
             return self.device.runtime().check();
         }
-        let (to, from) = (gpu_address(dst), gpu_address(src));
+        let End(target, to, dst) = self.locate(gpu_address(dst), bytes)?;
+        let End(source, from, src) = self.locate(gpu_address(src), bytes)?;
         // SAFETY: the runtime's own ranges have been checked, and the caller vouches for the rest.
         unsafe {
-            match (self.locate(to, bytes)?, self.locate(from, bytes)?) {
+            match (target, source) {
                 (Local, Local) => self.copy_by_kernel(to, from, bytes, Source::Device),
                 (Pinned, Pinned) => self.copy_by_kernel(to, from, bytes, Source::Host),
                 (Local, Pinned) => self.copy_across(to, from, bytes, Source::Host),
@@ -101,9 +104,10 @@ impl Stream {
         if bytes == 0 {
             return self.device.runtime().check();
         }
+        let End(place, dst, _) = self.locate(dst, bytes)?;
         // SAFETY: the range has been checked.
         unsafe {
-            match self.locate(dst, bytes)? {
+            match place {
                 Place::Local | Place::Pinned => self.fill_by_kernel(dst, pattern, bytes),
                 Place::Peer(owner) => {
                     self.on_peer(owner, |stream| stream.fill_by_kernel(dst, pattern, bytes))
@@ -113,27 +117,34 @@ impl Stream {
         }
     }
 
-    fn locate(&self, address: GpuAddress, bytes: usize) -> Result<Place> {
+    fn locate(&self, address: GpuAddress, bytes: usize) -> Result<End> {
         let registry = self.device.runtime().0.memory.lock();
         let Some(found) = registry.find(address.get()) else {
             let is_bad = address.is_null() || registry.owns(address.get());
-            return if is_bad { Err(Error::NotAllocated(address)) } else { Ok(Place::Pageable) };
+            let end = End(
+                Place::Pageable,
+                address,
+                ptr::with_exposed_provenance_mut(address.get() as usize),
+            );
+            return if is_bad { Err(Error::NotAllocated(address)) } else { Ok(end) };
         };
         let available = found.bytes - (address - found.address) as usize;
         if bytes > available {
             return Err(Error::Overrun { address, bytes, available });
         }
-        Ok(match found.class.kind {
+        let place = match found.class.kind {
             MemoryKind::Pinned => Place::Pinned,
             MemoryKind::Device if found.class.device == self.device.index() => Place::Local,
             MemoryKind::Device => Place::Peer(found.class.device),
-        })
+        };
+        Ok(End(place, found.for_gpu(address), found.for_host(address)))
     }
 
-    /// Checks that the range lies in one allocation that this GPU maps.
-    pub(super) fn check_mapped(&self, address: GpuAddress, bytes: usize) -> Result<()> {
-        match self.locate(address, bytes)? {
-            Place::Local | Place::Pinned => Ok(()),
+    /// The GPU's address for a range, if that lies in one allocation that it maps.
+    pub(super) fn mapped(&self, address: GpuAddress, bytes: usize) -> Result<GpuAddress> {
+        let End(place, address, _) = self.locate(address, bytes)?;
+        match place {
+            Place::Local | Place::Pinned => Ok(address),
             Place::Peer(_) => Err(Error::Invalid("the memory is another GPU's")),
             Place::Pageable => Err(Error::NotAllocated(address)),
         }

@@ -33,8 +33,13 @@ impl Stream {
         mask: T,
     ) -> Result<()> {
         let plan = &self.device.builtins()?.wait_value;
-        let arguments =
-            (address, value.into(), mask.into(), self.word_bytes::<T>(address)?, condition as u32);
+        let arguments = (
+            self.word::<T>(address)?,
+            value.into(),
+            mask.into(),
+            size_of::<T>() as u32,
+            condition as u32,
+        );
 
         // SAFETY: the kernel only reads the word.
         arguments.with_bytes(|values| unsafe {
@@ -49,7 +54,7 @@ impl Stream {
     /// If the memory is pinned, the host reaches the word only through atomics meanwhile.
     pub unsafe fn write_value<T: Word>(&self, address: GpuAddress, value: T) -> Result<()> {
         let plan = &self.device.builtins()?.write_value;
-        let arguments = (address, value.into(), self.word_bytes::<T>(address)?);
+        let arguments = (self.word::<T>(address)?, value.into(), size_of::<T>() as u32);
         self.tail()?;
         // SAFETY: the kernel touches only the word.
         arguments.with_bytes(|values| unsafe {
@@ -57,11 +62,10 @@ impl Stream {
         })
     }
 
-    fn word_bytes<T>(&self, address: GpuAddress) -> Result<u32> {
-        self.check_mapped(address, size_of::<T>())?;
+    /// The GPU's address for a word.
+    fn word<T>(&self, address: GpuAddress) -> Result<GpuAddress> {
+        let address = self.mapped(address, size_of::<T>())?;
         let is_aligned = address.is_aligned(size_of::<T>() as u64);
-        is_aligned
-            .then_some(size_of::<T>() as u32)
-            .ok_or(Error::Invalid("the word is not aligned to its size"))
+        is_aligned.then_some(address).ok_or(Error::Invalid("the word is not aligned to its size"))
     }
 }

@@ -7,6 +7,7 @@ mod discovery;
 mod faults;
 mod launch;
 mod memory;
+mod pinning;
 mod resources;
 mod rig;
 mod scratch;
