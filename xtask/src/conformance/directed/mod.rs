@@ -24,9 +24,9 @@ pub enum Subcommand {
 pub struct Directed {
     #[arg(default_value = "execution", ignore_case = true)]
     area: Area,
-    /// Run only the tests whose folder, name or arguments hold this text
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
-    only: String,
+    /// Run only the tests whose folder, name or arguments hold any of these texts
+    #[arg(long, value_name = "TEXT,...", value_delimiter = ',')]
+    only: Vec<String>,
     /// The time allowed to each test on each runtime
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
     limit: u64,
@@ -123,8 +123,10 @@ impl Directed {
     }
 
     fn selects(&self, test: &Test) -> bool {
+        let is_named =
+            |text: &String| test.name().to_lowercase().contains(&text.trim().to_lowercase());
         Area::of(test.source) == self.area
-            && test.name().to_lowercase().contains(&self.only.trim().to_lowercase())
+            && (self.only.is_empty() || self.only.iter().any(is_named))
     }
 }
 
