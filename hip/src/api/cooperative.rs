@@ -176,6 +176,16 @@ unsafe fn launch_list<T: Listed>(
     Ok(drain_unless(hipCooperativeLaunchMultiDeviceNoPostSync)?)
 }
 
+/// Here HIP 6 too counts too large a block as a bad configuration.
+fn cooperative_stub_error(error: rt_core::Error) -> crate::Error {
+    match error {
+        rt_core::Error::Launch { problem: rt_core::LaunchError::Block { .. }, .. } => {
+            hipErrorInvalidConfiguration.because(error)
+        }
+        _ => stub_launch_error(error),
+    }
+}
+
 export!(
     /// Launches a kernel that may call `grid.sync()`.
     fn hipLaunchCooperativeKernel(
@@ -193,7 +203,7 @@ export!(
             stream,
         )?;
         // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { part.launch_cooperatively() }.map_err(stub_launch_error)
+        unsafe { part.launch_cooperatively() }.map_err(cooperative_stub_error)
     }
 
     /// [`hipLaunchCooperativeKernel`], with the thread's own stream as the default.
@@ -210,7 +220,7 @@ export!(
         unsafe {
             Part::of_stub(stub, shape, arguments, stream.or_per_thread())?.launch_cooperatively()
         }
-        .map_err(stub_launch_error)
+        .map_err(cooperative_stub_error)
     }
 
     /// Launches a module's kernel that may call `grid.sync()`.
