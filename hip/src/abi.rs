@@ -15,8 +15,8 @@ pub struct Abi {
     pub failures_outlast_successes: bool,
     /// The error from loading a bundle that holds no code for the device.
     pub no_code_for_device: hipError_t,
-    /// The error from `hipLaunchKernel` for an empty grid or too large a block.
-    pub bad_launch_shape: hipError_t,
+    /// The error from `hipLaunchKernel` for too large a block.
+    pub oversized_block: hipError_t,
     /// Whether the launches of a multi-device list may differ in grid, block and shared memory.
     pub unequal_launch_lists: bool,
     /// Whether a kernel with no arguments refuses an `extra` buffer that is not empty.
@@ -30,7 +30,7 @@ pub static HIP_6: Abi = Abi {
     version: 60_443_484,
     failures_outlast_successes: false,
     no_code_for_device: hipErrorNoBinaryForGpu,
-    bad_launch_shape: hipErrorInvalidValue,
+    oversized_block: hipErrorInvalidValue,
     unequal_launch_lists: true,
     refuses_needless_arguments: false,
     later_api_ids: api_ids::REST_OF_6,
@@ -41,7 +41,7 @@ pub static HIP_7: Abi = Abi {
     version: 70_253_211,
     failures_outlast_successes: true,
     no_code_for_device: hipErrorInvalidImage,
-    bad_launch_shape: hipErrorInvalidConfiguration,
+    oversized_block: hipErrorInvalidConfiguration,
     unequal_launch_lists: false,
     refuses_needless_arguments: true,
     later_api_ids: api_ids::REST_OF_7,

@@ -33,6 +33,14 @@ impl Default for Preferences {
     }
 }
 
+impl Preferences {
+    pub fn reset(&self) {
+        let Self { flags, heap_bytes } = Self::default();
+        self.flags.store(flags.into_inner(), Relaxed);
+        self.heap_bytes.store(heap_bytes.into_inner(), Relaxed);
+    }
+}
+
 /// Null before the start, and in a forked child.
 static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static FORKED: AtomicBool = AtomicBool::new(false);

@@ -222,7 +222,12 @@ pub fn function_handle(stub: usize, device: &Device) -> Result<usize> {
     let kernel = binary.module(&mut loaded, device).and_then(|module| module.kernel(&name));
     let kernel =
         kernel.map_err(|error| name_symbol(error, &name, hipErrorInvalidDeviceFunction))?;
-    let handle = FUNCTIONS.insert(Function { kernel, stub, module: 0 })?;
+    let handle = FUNCTIONS.insert(Function {
+        kernel,
+        stub,
+        module: 0,
+        declared_shared: Mutex::default(),
+    })?;
     loaded.functions.insert((stub, device.index()), handle);
     Ok(handle)
 }

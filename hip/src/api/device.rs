@@ -60,6 +60,7 @@ pub(crate) fn reset(device: &Device) -> Result {
     FUNCTIONS.remove_all(|function| function.kernel.module().device() == device);
     MODULES.remove_all(|module| module.module.device() == device);
     registry::unload_all(device);
+    process()?.preferences(device).reset();
     // SAFETY: the caller gives up all of the device's memory, and its modules have gone.
     Ok(unsafe { device.free_all() }?)
 }

@@ -3,20 +3,25 @@
 use super::{
     device::{check_cache_config, check_shared_config},
     launch::function_of,
-    module::FUNCTIONS,
+    module::{FUNCTIONS, Function},
 };
 use crate::{
     Out, Result,
+    handles::lock,
     process::{current_device, process},
     types::*,
 };
 use core::ffi::{c_int, c_void};
 use rt_core::Kernel;
 
-fn attributes(kernel: &Kernel) -> Result<hipFuncAttributes> {
+fn most_dynamic_shared(kernel: &Kernel) -> Result<c_int> {
+    let all = kernel.module().device().properties()?.shared_memory_bytes;
+    Ok((all - kernel.metadata().descriptor.group_segment_fixed_size) as c_int)
+}
+
+fn attributes(Function { kernel, declared_shared, .. }: &Function) -> Result<hipFuncAttributes> {
     let (device, metadata) = (kernel.module().device(), kernel.metadata());
     let [major, minor, _] = device.target().processor.version().unwrap_or_default();
-    let static_shared = metadata.descriptor.group_segment_fixed_size;
     let version = (10 * major + minor) as c_int;
     Ok(hipFuncAttributes {
         binaryVersion: version,
@@ -24,12 +29,11 @@ fn attributes(kernel: &Kernel) -> Result<hipFuncAttributes> {
         cacheModeCA: 0,
         constSizeBytes: 0,
         localSizeBytes: metadata.descriptor.private_segment_fixed_size as usize,
-        maxDynamicSharedSizeBytes: (device.properties()?.shared_memory_bytes - static_shared)
-            as c_int,
+        maxDynamicSharedSizeBytes: lock(declared_shared).unwrap_or(most_dynamic_shared(kernel)?),
         maxThreadsPerBlock: kernel.max_block_threads() as c_int,
         numRegs: metadata.vgprs as c_int,
         preferredShmemCarveout: 0,
-        sharedSizeBytes: static_shared as usize,
+        sharedSizeBytes: metadata.descriptor.group_segment_fixed_size as usize,
     })
 }
 
@@ -37,19 +41,21 @@ export!(
     /// The resources of the kernel that a host stub stands for.
     fn hipFuncGetAttributes(out: Out<hipFuncAttributes>, stub: *const c_void) -> Result {
         let (device, out) = (current_device()?, out.required()?);
-        out.write(attributes(&function_of(stub, device)?.kernel)?);
+        out.write(attributes(&*function_of(stub, device)?)?);
         Ok(())
     }
 
-    /// Checks that a kernel can have what is asked. It always has the most that it can.
+    /// Checks that a kernel can have what is asked. A launch may still take all that there is.
     fn hipFuncSetAttribute(
         stub: *const c_void,
         attribute: hipFuncAttribute,
         value: c_int,
     ) -> Result {
-        let all = attributes(&function_of(stub, current_device()?)?.kernel)?;
+        let function = function_of(stub, current_device()?)?;
         let allowed = match attribute {
-            hipFuncAttributeMaxDynamicSharedMemorySize => 0..=all.maxDynamicSharedSizeBytes,
+            hipFuncAttributeMaxDynamicSharedMemorySize => {
+                0..=most_dynamic_shared(&function.kernel)?
+            }
             hipFuncAttributePreferredSharedMemoryCarveout => -1..=100,
             _ => {
                 return Err(hipErrorInvalidValue
@@ -60,6 +66,9 @@ export!(
             allowed.contains(&value),
             "{attribute:?} must be in {allowed:?}, and {value} is not"
         );
+        if attribute == hipFuncAttributeMaxDynamicSharedMemorySize {
+            *lock(&function.declared_shared) = Some(value);
+        }
         Ok(())
     }
 
@@ -81,7 +90,7 @@ export!(
     ) -> Result {
         process()?;
         let value = value.required()?;
-        let all = attributes(&FUNCTIONS.get(function.0)?.kernel)?;
+        let all = attributes(&*FUNCTIONS.get(function.0)?)?;
         value.write(match attribute {
             HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => all.maxThreadsPerBlock,
             HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => all.sharedSizeBytes as c_int,

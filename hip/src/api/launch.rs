@@ -87,13 +87,13 @@ enum Named {
 #[cold]
 pub(crate) fn stub_launch_error(error: rt_core::Error) -> Error {
     match error {
-        rt_core::Error::Launch { problem: LaunchError::EmptyBlock, .. } => {
-            hipErrorInvalidConfiguration.because(error)
-        }
         rt_core::Error::Launch {
-            problem: LaunchError::EmptyGrid | LaunchError::Block { .. },
+            problem: LaunchError::EmptyGrid | LaunchError::EmptyBlock,
             ..
-        } => Abi::current().bad_launch_shape.because(error),
+        } => hipErrorInvalidConfiguration.because(error),
+        rt_core::Error::Launch { problem: LaunchError::Block { .. }, .. } => {
+            Abi::current().oversized_block.because(error)
+        }
         _ => error.into(),
     }
 }

@@ -29,7 +29,6 @@ export!(
 
     /// Unloads a library, after its device's work so far.
     fn hipLibraryUnload(library: hipLibrary_t) -> Result {
-        start(library.0)?;
         unload(library)
     }
 

@@ -9,7 +9,7 @@ use crate::{
     types::*,
 };
 use core::{
-    ffi::{c_char, c_uint, c_void},
+    ffi::{c_char, c_int, c_uint, c_void},
     ptr::{self, NonNull},
 };
 use rt_core::{Kernel, code};
@@ -29,6 +29,8 @@ pub(crate) struct Function {
     pub stub: usize,
     /// The handle of its module, or zero.
     pub module: usize,
+    /// The most dynamic shared memory that the program has said it will ask for.
+    pub declared_shared: Mutex<Option<c_int>>,
 }
 
 pub(crate) static MODULES: Table<Module> = Table::new(Kind::Module);
@@ -63,6 +65,7 @@ pub(crate) fn function_named(handle: hipModule_t, name: &str) -> Result<hipFunct
         kernel: module.module.kernel(name)?,
         stub: 0,
         module: handle.0,
+        declared_shared: Mutex::default(),
     })?;
     functions.insert(name.into(), function);
     Ok(hipFunction_t(function))
