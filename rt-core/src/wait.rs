@@ -15,8 +15,11 @@ const SPIN: Duration = Duration::from_micros(100);
 const POLLS_PER_CLOCK_READ: u32 = 16;
 const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(128);
-/// The longest sleep when no interrupt will end it.
-const LONGEST_BLIND_NAP: Duration = Duration::from_millis(8);
+/// When no interrupt will end a sleep, it is at most this part of the wait so far, within these
+/// bounds: a long wait then ends little late, and costs little CPU.
+const BLIND_NAP_DIVISOR: u32 = 8;
+const BLIND_NAP: Duration = Duration::from_millis(8);
+const LONGEST_BLIND_NAP: Duration = Duration::from_millis(32);
 /// How long the driver's report of a page fault may lag behind the wave's trap.
 const PAGE_FAULT_GRACE: Duration = Duration::from_millis(200);
 /// How often queries, which never sleep, ask the driver about faults.
@@ -114,7 +117,7 @@ impl Runtime {
                 if let Err(failure) = self.check() {
                     return failure;
                 }
-                self.0.host.wait(&AtomicU32::new(0), 0, Some(LONGEST_BLIND_NAP));
+                self.0.host.wait(&AtomicU32::new(0), 0, Some(BLIND_NAP));
             }
         }
     }
@@ -151,7 +154,7 @@ impl Runtime {
     fn sleep_until(&self, interrupt: Interrupt, done: impl Fn() -> bool) -> Result<()> {
         let system = self.0.system.get().ok_or(Error::Invalid("no GPU is in use"))?;
         let wake = if let Interrupt::On(wake) = interrupt { Some(wake) } else { None };
-        let mut nap = FIRST_NAP;
+        let (mut nap, mut slept) = (FIRST_NAP, Duration::ZERO);
         loop {
             let claims =
                 [wake, Some(&system.attention)].map(|wake| wake?.claim(system.events.have_ages()));
@@ -163,11 +166,11 @@ impl Runtime {
                 return Ok(());
             }
             let is_heard = watched[0].is_some() || matches!(interrupt, Interrupt::NotNeeded);
-            let longest =
-                if is_heard && watched[1].is_some() { LONGEST_NAP } else { LONGEST_BLIND_NAP };
+            let blind = (slept / BLIND_NAP_DIVISOR).clamp(BLIND_NAP, LONGEST_BLIND_NAP);
+            let longest = if is_heard && watched[1].is_some() { LONGEST_NAP } else { blind };
             nap = if served { FIRST_NAP } else { nap.min(longest) };
             self.sleep(system, watched, nap)?;
-            nap *= 2;
+            (nap, slept) = (2 * nap, slept + nap);
         }
     }
 
