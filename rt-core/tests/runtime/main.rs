@@ -12,4 +12,5 @@ mod resources;
 mod rig;
 mod scratch;
 mod streams;
+mod stress;
 mod transfer;
