@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bare;
+mod behaviours;
 mod dist;
 mod library;
 mod programs;

@@ -69,7 +69,7 @@ pub fn rocminfo() -> Result<Vec<Case>> {
     Ok(["gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"].map(case).into())
 }
 
-fn trial(proof: String, command: impl Fn() -> Result<Command> + 'static) -> Trial {
+pub fn trial(proof: String, command: impl Fn() -> Result<Command> + 'static) -> Trial {
     let (limit, waivers) = (Duration::from_secs(120), WAIVERS.iter().collect());
     Trial { command: Box::new(command), limit, proof, skip_mark: None, waivers }
 }

@@ -1,6 +1,7 @@
 //! `cargo xtask conformance`: other people's drivers and tests, unmodified, on the simulator.
 
 mod amd_hip;
+mod behaviours;
 mod case;
 mod directed;
 mod kfdtest;
@@ -43,6 +44,8 @@ enum Suite {
     Hip6,
     /// Our HIP programs on AMD's HIP 7.2 and its ROCr
     Hip7,
+    /// The cases in tests/behaviours on AMD's HIP
+    Behaviours,
     /// AMD's listing of agents, on each generation
     Rocminfo,
     /// tinygrad's own user-space driver, against NumPy
@@ -57,6 +60,7 @@ impl Suite {
         match self {
             Self::Hip6 => amd_hip::programs(toolchain::Hip::V6),
             Self::Hip7 => amd_hip::programs(toolchain::Hip::V7),
+            Self::Behaviours => behaviours::cases(),
             Self::Rocminfo => amd_hip::rocminfo(),
             Self::Tinygrad => tinygrad::cases(),
             Self::Kfdtest => kfdtest::cases(),
