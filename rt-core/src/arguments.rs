@@ -99,13 +99,16 @@ impl RawArguments<'_> {
         // SAFETY: every field lies within the kernel's arguments, and each value is as long as its field.
         unsafe {
             match self {
-                Self::Pointers(pointers) if pointers.is_null() && !plan.fields.is_empty() => {
-                    return Err(count(0));
+                Self::Pointers(pointers) if pointers.is_null() => {
+                    core::hint::cold_path();
+                    return plan.fields.is_empty().then_some(()).ok_or(count(0));
                 }
                 Self::Pointers(pointers) => {
-                    let left = write_pointers(&plan.fields, pointers, to);
-                    if left != 0 {
-                        return Err(LaunchError::NullArgument(plan.fields.len() - left));
+                    let pointers = core::slice::from_raw_parts(pointers, plan.fields.len());
+                    if !write_pointers(&plan.fields, pointers, to) {
+                        return Err(LaunchError::NullArgument(
+                            pointers.iter().take_while(|pointer| !pointer.is_null()).count(),
+                        ));
                     }
                 }
                 Self::Values(values) if values.len() != plan.fields.len() => {
@@ -134,28 +137,18 @@ impl RawArguments<'_> {
     }
 }
 
-/// Returns how many fields are left when a pointer is null. This loop is much of a launch, and has
-/// the registers to itself only as a function that calls no other.
+/// Returns false if a pointer is null. This loop is much of a launch, and has the registers to itself
+/// only as a function that calls no other.
 ///
 /// # Safety
 ///
 /// As for [`RawArguments::write`].
 #[inline(never)]
-unsafe fn write_pointers(
-    fields: &[Field],
-    mut pointers: *const *const c_void,
-    to: NonNull<u8>,
-) -> usize {
-    let mut fields = fields.iter();
-    while let Some(field) = fields.next() {
+unsafe fn write_pointers(fields: &[Field], pointers: &[*const c_void], to: NonNull<u8>) -> bool {
+    fields.iter().zip(pointers).all(|(field, pointer)| {
         // SAFETY: passed on to the caller.
-        unsafe {
-            let Some(value) = NonNull::new(pointers.read().cast_mut()) else {
-                return fields.len() + 1;
-            };
-            field.write(to, value.cast());
-            pointers = pointers.add(1);
-        }
-    }
-    0
+        NonNull::new(pointer.cast_mut())
+            .map(|value| unsafe { field.write(to, value.cast()) })
+            .is_some()
+    })
 }

@@ -28,6 +28,9 @@ const PRODUCTS: &[(&str, Recipe)] = &[
     ("examples/kernels/saxpy.hipfb", |out| {
         bundle("examples/kernels/saxpy.hip", &TARGETS, &[])?.write(out)
     }),
+    ("examples/kernels/fibonacci.hipfb", |out| {
+        bundle("examples/kernels/fibonacci.hip", &TARGETS, &[])?.write(out)
+    }),
     ("rt-core/tests/kernels/tests.hipfb", |out| {
         bundle("rt-core/tests/kernels/tests.hip", &TARGETS, &[])?.write(out)
     }),

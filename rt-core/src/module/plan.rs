@@ -58,6 +58,8 @@ pub(crate) struct Plan {
     pub wave_size: u32,
     /// Whether launching it takes nothing but room in the rings, and scratch of a fixed size.
     pub is_plain: bool,
+    /// The scratch of a wave, without a dynamic stack.
+    pub fixed_wave_bytes: u64,
     pub dynamic_stack: bool,
     pub buffers_printf: bool,
     pub calls_host: bool,
@@ -116,6 +118,7 @@ impl Plan {
             reads_host: false,
             blocks: false,
             buffers_printf,
+            fixed_wave_bytes: u64::from(private_bytes) * u64::from(kernel.descriptor.wave_size()),
             is_plain: !(kernel.uses_dynamic_stack
                 || calls_host
                 || uses_heap

@@ -84,7 +84,7 @@ impl Stream {
                 let (to, address) = queue.ring.arguments();
                 queue.hidden.write(shape, &plan.hidden, to);
                 let is_ready = arguments.write(plan, to).is_ok()
-                    && queue.scratch.covers(plan.wave_bytes(plan.private_bytes));
+                    && queue.scratch.covers(plan.fixed_wave_bytes);
                 if is_ready {
                     let packet = plan.packet(shape, grid, address, queue.ring.kernel_fences());
                     queue.ring.push_with_arguments(plan.need, packet);

@@ -11,6 +11,7 @@ mod pinning;
 mod resources;
 mod rig;
 mod scratch;
+mod services;
 mod streams;
 mod stress;
 mod transfer;

@@ -77,6 +77,24 @@ fn a_full_gpu_runs_fewer_waves_or_refuses_and_recovers() {
 }
 
 #[test]
+fn kept_scratch_yields_to_a_lower_threshold_and_to_allocations() {
+    on(&["gfx1100,vram=256M", "gfx90a,vram=256M"], |rig| {
+        let _keeps_a_slab = rig.device.alloc::<u8>(1).unwrap();
+        let free = || rig.device.memory_info().unwrap().free;
+        let at_first = free();
+        check_recursion(rig, &[128]).unwrap();
+        assert!(free() < at_first);
+        drop(rig.device.alloc::<u8>(at_first as usize).unwrap());
+
+        check_recursion(rig, &[128]).unwrap();
+        rig.device.set_scratch_threshold(0).unwrap();
+        assert_eq!(free(), at_first);
+        check_recursion(rig, &[128]).unwrap();
+        assert_eq!(free(), at_first);
+    });
+}
+
+#[test]
 fn a_stack_past_the_hardware_limit_is_refused() {
     let rig = Rig::of("gfx942");
     assert!(rig.device.set_stack_limit(131_057).is_err());
