@@ -110,9 +110,13 @@ pub fn hazards() -> &'static Hazards {
 }
 
 /// What a launch needs of the thread: its hazards if it has any yet, its device and its own stream.
+/// The launch counts as a success from here on, unless another result is recorded.
 #[inline(always)]
-pub fn launch_state() -> (Option<&'static Hazards>, usize, usize) {
-    with(|thread| (thread.hazards.get(), thread.device.get(), thread.own_stream.get()))
+pub fn begin_launch() -> (Option<&'static Hazards>, usize, usize) {
+    with(|thread| {
+        thread.last_result.set(hipSuccess);
+        (thread.hazards.get(), thread.device.get(), thread.own_stream.get())
+    })
 }
 
 pub fn remember_own_stream(handle: usize) {

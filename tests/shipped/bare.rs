@@ -17,6 +17,16 @@ fn it_is_static_and_small() {
 }
 
 #[test]
+fn with_no_thread_a_kernel_gets_scratch_and_prints() {
+    // It is built beside bare-saxpy, and is not shipped.
+    let program = Command::new(toolchain::workspace().join("target/bare/bare-printf"));
+    let printed = dist::bellpull(&["sim", "--harsh", "1"], &program).read().unwrap();
+    let terms = [(7, 13), (8, 21), (9, 34), (10, 55)]
+        .map(|(n, term)| format!("the GPU says: F({n}) is {term}\n"));
+    assert_eq!(printed.trim_end(), terms.concat() + "fibonacci on gfx1100: ok");
+}
+
+#[test]
 fn it_runs_a_kernel() {
     dist::bellpull(&["sim"], &Command::new(dist::path("bin/bare-saxpy"))).read().unwrap();
 }

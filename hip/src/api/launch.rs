@@ -6,7 +6,8 @@ use super::{
     stream::{STREAMS, resolve},
 };
 use crate::{
-    Error, Result, abi::Abi, handles::Kind, hazards::Use, process, registry, thread, types::*,
+    Error, Result, abi::Abi, boundary::guard, handles::Kind, hazards::Use, process, registry,
+    thread, types::*,
 };
 use core::{
     ffi::{c_int, c_uint, c_void},
@@ -52,7 +53,7 @@ unsafe fn try_launch(
     arguments: Pointers,
     stream: hipStream_t,
 ) -> Option<()> {
-    let (process, (hazards, device, own_stream)) = (process::running()?, thread::launch_state());
+    let (process, (hazards, device, own_stream)) = (process::running()?, thread::begin_launch());
     let (hazards, created) =
         (hazards?, if stream == hipStreamPerThread { own_stream } else { stream.0 });
     let borrowed;
@@ -185,13 +186,13 @@ unsafe fn launch_kernel(
     shape: impl Fn() -> Shape,
     arguments: Pointers,
     stream: hipStream_t,
-) -> Result {
+) -> hipError_t {
     // SAFETY: passed on to the caller.
     unsafe {
         // Each path builds its own shape, so that the steady one's can stay in registers.
         match try_launch(Named::Stub(stub), &shape(), arguments, stream) {
-            Some(()) => Ok(()),
-            None => launch_stub(stub, &shape(), arguments, stream),
+            Some(()) => hipSuccess,
+            None => guard("hipLaunchKernel", || launch_stub(stub, &shape(), arguments, stream)),
         }
     }
 }
@@ -226,7 +227,7 @@ export!(
         arguments: Pointers,
         shared_bytes: usize,
         stream: hipStream_t,
-    ) -> Result {
+    ) -> hipError_t {
         // SAFETY: the caller vouches for the kernel and its arguments.
         unsafe {
             launch_kernel(
@@ -246,7 +247,7 @@ export!(
         arguments: Pointers,
         shared_bytes: usize,
         stream: hipStream_t,
-    ) -> Result {
+    ) -> hipError_t {
         let shape = || with_shared(Shape::new(grid, block), shared_bytes);
         // SAFETY: the caller vouches for the kernel and its arguments.
         unsafe { launch_kernel(stub, shape, arguments, stream.or_per_thread()) }
@@ -283,7 +284,7 @@ export!(
         stream: hipStream_t,
         arguments: Pointers,
         extra: Pointers,
-    ) -> Result {
+    ) -> hipError_t {
         let shape = || {
             Shape::new([grid_x, grid_y, grid_z], [block_x, block_y, block_z])
                 .with_shared_memory(shared_bytes)
@@ -293,9 +294,11 @@ export!(
             if extra.is_null()
                 && try_launch(Named::Function(function), &shape(), arguments, stream).is_some()
             {
-                return Ok(());
+                return hipSuccess;
             }
-            launch_function(function, &shape(), stream, arguments, extra)
+            guard("hipModuleLaunchKernel", || {
+                launch_function(function, &shape(), stream, arguments, extra)
+            })
         }
     }
 );
