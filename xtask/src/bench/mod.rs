@@ -17,9 +17,10 @@ impl Bench {
     pub fn run(self) -> Result<()> {
         dist::run()?;
         if !self.check {
-            cargo()
-                .args(["bench", "--quiet", "--package=bellpull-sim-isa", "--bench=throughput"])
-                .run()?;
+            // The interpreter is fully optimised in this profile, which the tests have built.
+            let mut bench = cargo();
+            bench.args(["bench", "--quiet", "--profile=dev", "--package=bellpull-sim-isa"]);
+            bench.arg("--bench=throughput").run()?;
             println!();
         }
         calls::run(!self.check)
