@@ -61,13 +61,15 @@ impl Signal {
     /// An armed signal that every active GPU can reach.
     pub fn new(device: &Device, wake: Option<&Arc<Wake>>) -> Result<Self> {
         let system = device.system()?;
-        let mut free = system.signals.0.lock();
-        let (buffer, offset) = match free.pop() {
+        // The pool is not locked while it grows: making room for that may return signals to it.
+        let spare = system.signals.0.lock().pop();
+        let (buffer, offset) = match spare {
             Some(signal) => signal,
             None => {
                 let len = SIGNALS_PER_BUFFER * size_of::<AmdSignal>();
                 let buffer = device.allocate_portable(Placement::UncachedHost.data(), len)?;
                 let rest = (1..SIGNALS_PER_BUFFER).rev();
+                let mut free = system.signals.0.lock();
                 free.extend(rest.map(|index| (buffer.clone(), index * size_of::<AmdSignal>())));
                 (buffer, 0)
             }

@@ -121,3 +121,23 @@ fn after_any_one_ioctl_fails_the_next_try_works() {
     }
     assert!(refusals > total / 2);
 }
+
+#[test]
+fn making_room_for_more_signals_can_free_some() {
+    let rig = Rig::of("gfx1100");
+    let (finished, busy) = (rig.device.stream(), rig.device.stream());
+    // Its queue keeps the callback's signals until something next looks at that queue.
+    finished.call(|_| ()).unwrap();
+    let end = finished.record().unwrap();
+    let mut events = vec![busy.record().unwrap()];
+    while !end.is_complete().unwrap() {
+        rig.runtime.poll().unwrap();
+    }
+
+    let before = rig.host.calls().ioctl;
+    rig.host.fail_ioctl(0, Errno::ENOMEM);
+    while rig.host.calls().ioctl == before {
+        events.push(busy.record().unwrap());
+    }
+    busy.synchronize().unwrap();
+}
