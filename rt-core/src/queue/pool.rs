@@ -144,9 +144,14 @@ impl Queues {
             Some(Err(error)) if pool.is_empty() => return Err(error),
             _ => {
                 *turn += 1;
-                let mut in_turn = pool.iter().cycle().skip(*turn % pool.len()).take(pool.len());
-                let running = in_turn.find(|queue| !queue.state.lock().is_blocked());
-                running.unwrap_or(&pool[*turn % pool.len()])
+                for &queue in pool.iter().cycle().skip(*turn % pool.len()).take(pool.len()) {
+                    // It stays locked, so that no other stream blocks it before the caller's turn.
+                    let mut state = queue.state.lock();
+                    if !state.is_blocked() {
+                        return Ok((queue, state));
+                    }
+                }
+                pool[*turn % pool.len()]
             }
         };
         Ok((queue, queue.state.lock()))
