@@ -12,6 +12,8 @@ pub enum Placement {
     Vram,
     /// The GPU's own memory, mapped for the CPU too. It needs a large BAR (M5).
     VisibleVram,
+    /// [`VisibleVram`](Self::VisibleVram) that the GPU keeps coherent while a kernel runs.
+    FineGrainedVram,
     /// Host memory that the GPU keeps coherent while a kernel runs (M9).
     Host,
     /// Host memory that the GPU does not cache: for what firmware reads and writes (M9).
@@ -50,6 +52,9 @@ impl BufferKind {
         let placement = match self.placement {
             Placement::Vram => vram,
             Placement::VisibleVram => vram | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC,
+            Placement::FineGrainedVram => {
+                vram | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT
+            }
             Placement::Host => host,
             Placement::User => KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT,
             Placement::UncachedHost => host | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED,

@@ -9,7 +9,7 @@ use core::{
     ffi::{c_int, c_uint, c_void},
     ptr::{self, NonNull},
 };
-use rt_core::{Allocation, GpuAddress, MemoryKind};
+use rt_core::{Allocation, Device, GpuAddress, MemoryKind};
 
 pub(crate) fn address_of(pointer: *const c_void) -> GpuAddress {
     GpuAddress::new(pointer.expose_provenance() as u64)
@@ -24,9 +24,17 @@ pub(crate) const MANAGED_TAG: u32 = 1 << 16;
 
 /// The flags are kept as the allocation's tag.
 fn allocate(out: Out<*mut c_void>, kind: MemoryKind, flags: c_uint, bytes: usize) -> Result {
+    allocate_by(out, bytes, |device| device.allocate(kind, flags, bytes))
+}
+
+fn allocate_by(
+    out: Out<*mut c_void>,
+    bytes: usize,
+    allocate: impl FnOnce(&Device) -> rt_core::Result<GpuAddress>,
+) -> Result {
     let (device, out) = (current_device()?, out.required()?.write(ptr::null_mut()));
     if bytes != 0 {
-        *out = pointer_to(device.allocate(kind, flags, bytes)?);
+        *out = pointer_to(allocate(device)?);
     }
     Ok(())
 }
@@ -75,7 +83,8 @@ export!(
         allocate(pointer, MemoryKind::Device, 0, bytes)
     }
 
-    /// [`hipMalloc`], or a word for [`hipStreamWaitValue64`](super::hipStreamWaitValue64).
+    /// [`hipMalloc`], fine-grained memory, or a word for
+    /// [`hipStreamWaitValue64`](super::hipStreamWaitValue64).
     fn hipExtMallocWithFlags(pointer: Out<*mut c_void>, bytes: usize, flags: c_uint) -> Result {
         match flags {
             hipDeviceMallocDefault => allocate(pointer, MemoryKind::Device, flags, bytes),
@@ -83,11 +92,11 @@ export!(
                 require!(bytes == size_of::<u64>(), "signal memory has 8 bytes, not {bytes}");
                 allocate(pointer, MemoryKind::Pinned, flags, bytes)
             }
-            hipDeviceMallocFinegrained | hipDeviceMallocUncached | hipDeviceMallocContiguous => {
-                Err(hipErrorNotSupported.because(
-                    "fine-grained, uncached and contiguous device memory are not implemented",
-                ))
+            hipDeviceMallocFinegrained => {
+                allocate_by(pointer, bytes, |device| device.allocate_fine_grained(flags, bytes))
             }
+            hipDeviceMallocUncached | hipDeviceMallocContiguous => Err(hipErrorNotSupported
+                .because("uncached and contiguous device memory are not implemented")),
             _ => Err(hipErrorInvalidValue
                 .because(format_args!("{flags:#x} is not a kind of device memory"))),
         }

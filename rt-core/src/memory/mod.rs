@@ -88,6 +88,20 @@ impl Device {
         self.allocate_anew(class, tier, bytes)
     }
 
+    /// Allocates device memory that the host can share with a running kernel, through atomics and
+    /// fences of system scope. A GPU with a small BAR has none.
+    pub fn allocate_fine_grained(&self, tag: u32, bytes: usize) -> Result<GpuAddress> {
+        self.runtime().check()?;
+        if !self.local_memory()?.large_bar {
+            return Err(Error::OutOfMemory { bytes });
+        }
+        let buffer = Arc::new(self.allocate_buffer(Placement::FineGrainedVram.data(), bytes)?);
+        let (address, contents) = (buffer.address(), Contents::Whole(bytes.max(1) as u64));
+        let class = MemoryClass { kind: MemoryKind::Device, device: self.index(), tag };
+        self.runtime().0.memory.lock().insert(buffer, class, contents);
+        Ok(address)
+    }
+
     /// Allocates whole pages that nothing shares, aligned to a large page if they fill one.
     pub(crate) fn allocate_pages(&self, bytes: usize) -> Result<GpuAddress> {
         self.allocate_anew(

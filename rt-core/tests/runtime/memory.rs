@@ -90,3 +90,16 @@ fn pinned_memory_reaches_a_gpu_that_is_activated_later() {
         assert_eq!(*pinned, [9; 4]);
     });
 }
+
+#[test]
+fn the_host_reaches_fine_grained_memory_through_a_large_bar() {
+    on(&["gfx90a", "gfx1100"], |rig| {
+        let (stream, word) = (rig.device.stream(), rig.device.allocate_fine_grained(0, 4).unwrap());
+        rig.store(&stream, word, 7);
+        stream.synchronize().unwrap();
+        assert_eq!(unsafe { (word.get() as *const u32).read_volatile() }, 7);
+        assert_eq!(unsafe { rig.runtime.free(word) }, Ok(()));
+    });
+    let refused = Rig::of("gfx1100,small-bar").device.allocate_fine_grained(0, 4);
+    assert_eq!(refused, Err(Error::OutOfMemory { bytes: 4 }));
+}
