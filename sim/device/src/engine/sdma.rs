@@ -111,7 +111,7 @@ impl SdmaQueue {
                         format!("the WRITE to {dst} can pass the copy before it"),
                     );
                 }
-                port.bus.uncached().put(dst.get(), data).map_err(fault)?;
+                port.bus.put_behind_caches(dst.get(), data.as_bytes()).map_err(fault)?;
             }
             Packet::Fence(Fence { address, value, mtype, .. }) => {
                 if !port.chip.is_cdna() && mtype != Fence::MTYPE_UNCACHED {
@@ -186,12 +186,11 @@ impl SdmaQueue {
     }
 
     fn copy(&mut self, port: &mut Port, from: u64, to: &[u64], len: u64) -> Step {
-        let mut bus = port.bus.uncached();
         self.chunk.resize(len as usize, 0);
-        let read = bus.read(from, &mut self.chunk, AccessKind::Read);
+        let read = port.bus.uncached().read(from, &mut self.chunk, AccessKind::Read);
         read.map_err(blame(Rule::M2, "a copy's source"))?;
         self.done += len;
-        let written = to.iter().try_for_each(|&to| bus.put(to, &*self.chunk));
+        let written = to.iter().try_for_each(|&to| port.bus.put_behind_caches(to, &self.chunk));
         written.map_err(blame(Rule::M2, "a copy's destination"))
     }
 
@@ -234,8 +233,7 @@ impl SdmaQueue {
         let words = vec![pattern; len.div_ceil(4)];
         let written = port
             .bus
-            .uncached()
-            .put(fill.dst.get().wrapping_add(self.done), &words.as_bytes()[..len]);
+            .put_behind_caches(fill.dst.get().wrapping_add(self.done), &words.as_bytes()[..len]);
         written.map_err(blame(Rule::M2, "a fill"))?;
         self.done += len as u64;
         Ok(self.done == total)

@@ -135,6 +135,20 @@ impl<'a> Bus<'a> {
         Bus { caches: None, ..*self }
     }
 
+    /// A write by SDMA. Parts with several L2s map their own VRAM as MTYPE_RW and snooped, so the
+    /// write takes clean lines out of L2 (linux: gmc_v9_0_get_coherence_flags).
+    pub fn put_behind_caches(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
+        self.uncached().put(address, bytes)?;
+        let is_local = self.buffer(address).is_some_and(|b| b.is_vram() && b.gpu == self.gpu);
+        if !is_local || self.config.chip().xccs == 1 {
+            return Ok(());
+        }
+        self.pieces(address, bytes.len(), AccessKind::Write, |bus, span, _| {
+            bus.caches.iter_mut().for_each(|caches| caches.probe(span.place));
+            Ok(())
+        })
+    }
+
     pub fn apply(&mut self, actions: CacheActions) {
         if let Some(caches) = &mut self.caches {
             caches.apply(self.client, actions);

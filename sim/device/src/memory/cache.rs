@@ -185,6 +185,13 @@ impl Caches {
         }
     }
 
+    /// Drops a line from L2 unless it is dirty.
+    pub(super) fn probe(&mut self, place: Place) {
+        if self.l2.get(place).is_some_and(|line| line.tag == 0) {
+            self.l2.take(place);
+        }
+    }
+
     pub(super) fn evict_line(&mut self, client: &dyn Client, place: Place) {
         if let Some(mut line) = self.l2.take(place) {
             write_back(client, place.align_down(LINE as u64), &mut line);

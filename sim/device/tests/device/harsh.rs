@@ -96,6 +96,23 @@ fn m8_sdma_does_not_see_what_is_still_in_l2() {
 }
 
 #[test]
+fn m8_sdma_writes_reach_l2_only_where_vram_is_snooped() {
+    for (target, seen) in [("gfx942", 8), ("gfx90a", 7)] {
+        let rig = Rig::with(harsh(target, 0));
+        let (queue, kernels) = rig.ready(BUILTIN_KERNELS);
+        let (vram, out) = (rig.buffer(4096, VRAM), rig.buffer(4096, HOST));
+        queue.push(copy(&rig, &kernels, vram, rig.holding(&7u32), Fences::SYSTEM));
+        rig.assert_clean();
+        let overwrite = sdma::copy(vram, rig.holding(&8u32), 4);
+        rig.queue(SDMA).submit(&sdma::wrapped(&rig, &overwrite, rig.signal()).concat());
+        rig.assert_clean();
+        queue.push(copy(&rig, &kernels, out, vram, Fences::AGENT));
+        rig.assert_clean();
+        assert_eq!(peek::<u32>(out), seen, "{target}");
+    }
+}
+
+#[test]
 fn q22_pm4_orders_and_flushes_nothing_unasked() {
     let result = |seed, left_out: Option<usize>| {
         let rig = Rig::with(harsh("gfx1201", seed));
