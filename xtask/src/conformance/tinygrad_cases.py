@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from tinygrad import Context, Device, Tensor
 from tinygrad.nn.optim import SGD
 
-Array = NDArray[np.float32]
+Array = NDArray[np.floating]
 generator = np.random.default_rng(0)
 
 
