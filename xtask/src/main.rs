@@ -4,6 +4,7 @@ mod bench;
 mod conformance;
 mod dist;
 mod kernels;
+mod mutants;
 mod no_std;
 mod test;
 
@@ -32,6 +33,9 @@ enum Task {
     /// Measure the cost of HIP calls, ours beside AMD's, and the simulator's speed
     Bench(bench::Bench),
 
+    /// Remove each fence, flush and barrier bit of the runtime in turn, and see a test fail
+    Mutants,
+
     /// Run AMD's runtime, tinygrad and kfdtest on the simulator
     Conformance(conformance::Conformance),
 }
@@ -47,6 +51,8 @@ fn main() -> Result<()> {
         Task::Dist => dist::run(),
 
         Task::Bench(bench) => bench.run(),
+
+        Task::Mutants => mutants::run(),
 
         Task::Conformance(conformance) => conformance.run(),
     }

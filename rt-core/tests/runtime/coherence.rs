@@ -10,6 +10,122 @@ fn relay(rig: &Rig, stream: &Stream, to: GpuAddress, from: GpuAddress) {
 }
 
 #[test]
+fn each_kernel_sees_what_the_one_before_wrote_cooperative_or_not() {
+    on(&["gfx1100", "gfx942"], |rig| {
+        let (stream, words) = (rig.device.stream(), rig.device.alloc::<u32>(256).unwrap());
+        let word = |index: u64| words.address() + 256 * index;
+        for value in 1..9 {
+            rig.store(&stream, word(0), value);
+            relay(rig, &stream, word(1), word(0));
+            let (kernel, arguments) = (rig.kernel("relay"), (word(2), word(1)));
+            unsafe { stream.launch_cooperative(&kernel, Shape::new(1, 1), arguments) }.unwrap();
+            relay(rig, &stream, word(3), word(2));
+            assert_eq!(stream.download(&words).unwrap()[192], value);
+        }
+    });
+}
+
+#[test]
+fn a_cooperative_launch_keeps_its_place_among_slow_kernels() {
+    on(&["gfx1100"], |rig| {
+        let (stream, words) = (rig.device.stream(), rig.device.alloc_pinned::<u32>(64).unwrap());
+        let (one, flag, done) = (Shape::new(1, 1), words.address(), words.address() + 128);
+        // A first launch sets things up, with fences of its own.
+        unsafe { stream.launch_cooperative(&rig.kernel("store"), one, (done, 0u32)) }.unwrap();
+        rig.host.settle();
+        let gate = rig.gate(&stream);
+        unsafe { stream.launch_cooperative(&rig.kernel("store"), one, (done, 1u32)) }.unwrap();
+        unsafe { stream.launch_cooperative(&rig.kernel("spin"), one, (flag, flag + 4)) }.unwrap();
+        rig.store(&stream, done, 2);
+        let settled = || {
+            rig.host.settle();
+            unsafe { pointer(done).read_volatile() }
+        };
+        let before_the_gate = settled();
+        gate.open();
+        let before_the_flag = settled();
+        unsafe { pointer(flag).write_volatile(1) };
+        assert_eq!([before_the_gate, before_the_flag, settled()], [0, 1, 2]);
+    });
+}
+
+/// The word shares a line with one that a kernel has cached since the last fence of this stream.
+#[test]
+fn kernels_see_what_the_host_wrote_beside_cached_words() {
+    for (gpu, same_stream) in [("gfx1201", true), ("gfx950", false)] {
+        on(&[gpu], |rig| {
+            let (stream, other) = (rig.device.stream(), rig.device.stream());
+            let mut words = rig.device.alloc_pinned::<u32>(128).unwrap();
+            let (from, to) = (words.address(), words.address() + 256);
+            relay(rig, &other, to, from);
+            relay(rig, &stream, to, from);
+            stream.record().unwrap();
+            rig.host.settle();
+            relay(rig, if same_stream { &stream } else { &other }, to, from);
+            rig.host.settle();
+            words[1] = 7;
+            relay(rig, &stream, to + 4, from + 4);
+            stream.synchronize().unwrap();
+            assert_eq!(words[65], 7);
+        });
+    }
+}
+
+#[test]
+fn a_callback_and_the_kernels_around_it_see_each_other() {
+    on(&["gfx950", "gfx1201"], |rig| {
+        let (stream, words) = (rig.device.stream(), rig.device.alloc_pinned::<u32>(128).unwrap());
+        let address = words.address();
+        for value in 1..5 {
+            rig.store(&stream, address, value);
+            let pass_on = move |_| unsafe { pointer(address + 4).copy_from(pointer(address), 4) };
+            stream.call(pass_on).unwrap();
+            relay(rig, &stream, address + 256, address + 4);
+            rig.host.settle();
+            while !stream.is_idle().unwrap() {
+                _ = rig.runtime.poll();
+                rig.host.settle();
+            }
+            assert_eq!(words[64], value);
+        }
+    });
+}
+
+#[test]
+fn a_value_is_written_after_the_host_can_see_earlier_work() {
+    on(&["gfx950", "gfx1201"], |rig| {
+        let (stream, words) = (rig.device.stream(), rig.device.alloc_pinned::<u32>(128).unwrap());
+        for value in 1..3u32 {
+            rig.store(&stream, words.address(), value);
+            unsafe { stream.write_value(words.address() + 256, value) }.unwrap();
+            rig.host.settle();
+            assert_eq!([words[0], words[64]], [value; 2]);
+        }
+    });
+}
+
+/// The other streams stay busy, so the second needs a new queue.
+#[test]
+fn a_new_queue_does_not_see_what_another_left_in_the_caches() {
+    on(&["gfx950"], |rig| {
+        let (first, second) = (rig.device.stream(), rig.device.stream());
+        let mut words = rig.device.alloc_pinned::<u32>(128).unwrap();
+        let others = [(); 3].map(|()| rig.device.stream());
+        let mut gates: Vec<_> = others.iter().map(|stream| rig.gate(stream)).collect();
+        rig.host.settle();
+        relay(rig, &first, words.address() + 256, words.address());
+        gates.push(rig.gate(&first));
+        rig.host.settle();
+        words[1] = 7;
+        relay(rig, &second, words.address() + 384, words.address() + 4);
+        second.record().unwrap();
+        rig.host.settle();
+        gates.iter().for_each(Gate::open);
+        assert_eq!(words[96], 7);
+    });
+}
+
+#[test]
 fn kernels_see_what_the_host_wrote_after_a_wait() {
     on_every_generation(|rig| {
         let (stream, mut words) =

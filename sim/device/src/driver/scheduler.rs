@@ -158,6 +158,10 @@ impl Call<'_> {
         self.reset(gpu);
     }
 
+    pub fn reset_all(&mut self) {
+        (0..self.process.contexts.len()).for_each(|gpu| self.reset(gpu));
+    }
+
     /// What the driver does in the end about a queue that it cannot preempt.
     fn reset(&mut self, gpu: usize) {
         let mut event = EventData::default();

@@ -244,6 +244,8 @@ impl SimHost {
 impl Shared {
     fn enforce(&self) {
         if self.machine.is_failing() && !self.tolerant.load(Relaxed) && !thread::panicking() {
+            // Destructors may wait for work that the test will now never release.
+            self.process.call(|call| call.reset_all());
             let findings = self.machine.take_findings();
             let lines: Vec<_> = findings.iter().map(Finding::to_string).collect();
             panic!("the simulated GPU objects:\n{}", lines.join("\n"));
