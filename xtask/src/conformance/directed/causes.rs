@@ -4,7 +4,7 @@
 const CAUSES: &[(&str, &[&str])] = &[
     ("It runs hipcc from /opt/rocm.", &["hipModule --tests 0x2"]),
     (
-        "It is too much work for the simulator: it sweeps hundreds of megabytes, or 2^32 threads.",
+        "It is too much work for the simulator: it sweeps hundreds of megabytes, or a vast grid.",
         &[
             "record_event",
             "hipExtModuleLaunchKernel --tests 6",
@@ -16,6 +16,10 @@ const CAUSES: &[(&str, &[&str])] = &[
     (
         "AMD's takes a cooperative grid that it should refuse; ours refuses, and runs out of time later.",
         &["cooperative_streams"],
+    ),
+    (
+        "Each kernel waits 3.2 billion shader cycles, which the simulator counts at 100 MHz.",
+        &["hipStreamACb_"],
     ),
 ];
 
