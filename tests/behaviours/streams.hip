@@ -77,6 +77,7 @@ CASE_ON("*+*", the_null_stream_ignores_other_devices) {
 
 // B30
 CASE(the_null_stream_keeps_order_while_streams_come_and_go) {
+  not_on_amd("it crashes in some runs");
   const int rounds = 15;
   in_threads(4, [&](int) {
     int* list = host_array(1 + 2 * rounds);

@@ -78,10 +78,9 @@ fn of_64_gpus_only_the_one_in_use_costs_anything() {
         |trace: &[Value], name: &str| trace.iter().filter(|line| line["name"] == name).count();
     for gpus in USUAL.iter().map(|&gpu| [gpu; 64].join("+")) {
         for trace in play("counts_devices", &["--gpu", &gpus], |command| command) {
-            assert_eq!(
-                Vec::from_iter(trace.iter().map(|line| &line["name"])),
-                ["AMDKFD_IOC_GET_VERSION"]
-            );
+            // The second only asks, and only where the mode decides which code is loaded.
+            let questions = ["AMDKFD_IOC_GET_VERSION", "AMDKFD_IOC_SET_XNACK_MODE"];
+            assert_eq!(questions.map(|name| ioctls(&trace, name)), [1, trace.len() - 1]);
         }
         for trace in play("uses_the_first_device", &["--gpu", &gpus], |command| command) {
             // Nothing can be allocated or mapped on a GPU before this (K1).

@@ -75,12 +75,12 @@ impl fmt::Display for Report {
         list(f, "Not passed", &self.failures)?;
 
         let width = self.rows.iter().map(|row| row.machine.to_string().len()).max().unwrap_or(0);
-        writeln!(f, "Suite     {:width$}  Passed  Failed  Timed out  Left out", "Machine")?;
+        writeln!(f, "Suite      {:width$}  Passed  Failed  Timed out  Left out", "Machine")?;
         for Row { suite, machine, counts: [passed, failed, timed_out, left_out] } in &self.rows {
             let machine = machine.to_string();
             writeln!(
                 f,
-                "{suite:9} {machine:width$} {passed:7} {failed:7} {timed_out:10} {left_out:9}"
+                "{suite:10} {machine:width$} {passed:7} {failed:7} {timed_out:10} {left_out:9}"
             )?;
         }
         Ok(())
