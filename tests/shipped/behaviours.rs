@@ -76,7 +76,8 @@ fn loading_a_program_touches_neither_the_driver_nor_its_topology() {
 fn of_64_gpus_only_the_one_in_use_costs_anything() {
     let ioctls =
         |trace: &[Value], name: &str| trace.iter().filter(|line| line["name"] == name).count();
-    for gpus in USUAL.iter().map(|&gpu| [gpu; 64].join("+")) {
+    // Peers that could reach each other would have thousands of links for the simulator to write.
+    for gpus in USUAL.iter().map(|gpu| format!("{gpu}{}", "+gfx1100,small-bar".repeat(63))) {
         for trace in play("counts_devices", &["--gpu", &gpus], |command| command) {
             // The second only asks, and only where the mode decides which code is loaded.
             let questions = ["AMDKFD_IOC_GET_VERSION", "AMDKFD_IOC_SET_XNACK_MODE"];
