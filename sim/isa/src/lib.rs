@@ -37,6 +37,6 @@ pub use error::{DecodeError, DispatchError, Error, ErrorKind};
 pub use execute::GlobalWaveSync;
 pub use instruction::Instruction;
 pub use memory::{
-    Access, AccessKind, AtomicWidth, CacheOp, Fault, FaultCause, Memory, Path, Scope, Window,
+    Access, AccessKind, AtomicWidth, CacheOp, Clock, Fault, FaultCause, Memory, Path, Scope, Window,
 };
 pub use workgroup::{Counters, Status, Workgroup};

@@ -40,8 +40,8 @@ pub trait Memory {
     /// Carries out a shader's cache instruction.
     fn cache_op(&mut self, op: CacheOp);
 
-    /// The GPU's constant-rate counter, which `s_memrealtime` and its kin read.
-    fn clock(&mut self) -> u64;
+    /// The count that `clock` has reached.
+    fn clock(&mut self, clock: Clock) -> u64;
 
     /// The process's GWS resources, if the driver has given them to this queue.
     fn global_wave_sync(&mut self) -> Option<&mut GlobalWaveSync>;
@@ -188,4 +188,13 @@ impl fmt::Display for AccessKind {
             Self::Fetch => "instruction fetch",
         })
     }
+}
+
+/// The two clocks that a shader can read.
+#[derive(Clone, Copy)]
+pub enum Clock {
+    /// Runs at a constant rate; `s_memrealtime` and `wall_clock64` read it.
+    RealTime,
+    /// Runs with the shader engines; `s_memtime`, SHADER_CYCLES and `clock64` read it.
+    ShaderCycles,
 }

@@ -212,11 +212,13 @@ impl Launch {
         group: &mut Workgroup,
         budget: u64,
     ) -> Step<Status> {
-        let clock = port.ticks();
+        let real_time = port.ticks();
+        let shader_cycles = port.clock.ticks(port.chip.shader_mhz * 1000);
         let mut memory = ShaderBus {
             bus: &mut port.bus,
             dispatch: self.id,
-            clock,
+            real_time,
+            shader_cycles,
             gws: port.ring.has_gws.then_some(&mut port.shaders.gws),
             stale_read: None,
             lost_atomic: None,

@@ -6,8 +6,8 @@ use crate::{Client, GpuConfig};
 use amdgpu_pm4::cache::CacheActions;
 use kfd::{Errno, uapi::*};
 use sim_isa::{
-    Access, AccessKind, AtomicWidth, CacheOp, Fault, FaultCause, GlobalWaveSync, Memory, Scope,
-    Window,
+    Access, AccessKind, AtomicWidth, CacheOp, Clock, Fault, FaultCause, GlobalWaveSync, Memory,
+    Scope, Window,
 };
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -160,7 +160,8 @@ impl<'a> Bus<'a> {
 pub(crate) struct ShaderBus<'a, 'b> {
     pub bus: &'b mut Bus<'a>,
     pub dispatch: u64,
-    pub clock: u64,
+    pub real_time: u64,
+    pub shader_cycles: u64,
     /// Present if the queue has been given it.
     pub gws: Option<&'b mut GlobalWaveSync>,
     /// The first load that got stale data.
@@ -256,8 +257,11 @@ impl Memory for ShaderBus<'_, '_> {
         });
     }
 
-    fn clock(&mut self) -> u64 {
-        self.clock
+    fn clock(&mut self, clock: Clock) -> u64 {
+        match clock {
+            Clock::RealTime => self.real_time,
+            Clock::ShaderCycles => self.shader_cycles,
+        }
     }
 
     fn global_wave_sync(&mut self) -> Option<&mut GlobalWaveSync> {

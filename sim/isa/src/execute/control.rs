@@ -6,7 +6,7 @@ use crate::instruction::Scalar;
 use crate::operand::sgpr;
 use crate::semantics::{Condition, Control};
 use crate::wave::Mode;
-use crate::{Arch, CacheOp, ErrorKind};
+use crate::{Arch, CacheOp, Clock, ErrorKind};
 
 // SQ_WAVE_STATUS. gfx12 moved SCC and HALT to SQ_WAVE_STATE_PRIV.
 const STATUS_SCC: u32 = 1 << 0;
@@ -161,7 +161,7 @@ impl Core<'_, '_> {
     fn answer(&mut self, message: u32) -> Result<u64> {
         match message {
             128 => Ok(self.dispatch.doorbell_id.into()),
-            131 => Ok(self.bus.memory.clock()),
+            131 => Ok(self.bus.memory.clock(Clock::RealTime)),
             _ => Err(ErrorKind::UnknownInstruction(format!("s_sendmsg_rtn {message}"))),
         }
     }
@@ -201,7 +201,9 @@ impl Core<'_, '_> {
             }
             HardwareRegister::FlatScratch { shift } => (self.wave.flat_scratch >> shift) as u32,
             HardwareRegister::WaveId => self.wave.slot % 16,
-            HardwareRegister::Cycles { shift } => (self.bus.memory.clock() >> shift) as u32,
+            HardwareRegister::Cycles { shift } => {
+                (self.bus.memory.clock(Clock::ShaderCycles) >> shift) as u32
+            }
             HardwareRegister::Idle => 0,
         }
     }

@@ -10,10 +10,13 @@ use crate::semantics::{SmemOp, Transfer};
 impl Core<'_, '_> {
     /// A scalar load or store is done as a vector one with a lane for each dword.
     pub(super) fn smem(&mut self, smem: &Smem) -> Result {
-        let SmemOp::Transfer { transfer, through_buffer } = smem.op else {
-            let now = self.bus.memory.clock();
-            self.write(smem.data, now, true);
-            return Ok(());
+        let (transfer, through_buffer) = match smem.op {
+            SmemOp::Transfer { transfer, through_buffer } => (transfer, through_buffer),
+            SmemOp::ReadClock(clock) => {
+                let now = self.bus.memory.clock(clock);
+                self.write(smem.data, now, true);
+                return Ok(());
+            }
         };
         let (base, limit) = if through_buffer {
             let resource = self.resource(smem.base);

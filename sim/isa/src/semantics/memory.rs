@@ -4,7 +4,7 @@ use super::float::Extreme;
 use super::kernel::Bf16;
 use crate::float::{F16, Float};
 use crate::instruction::CachePolicy;
-use crate::{Arch, AtomicWidth, CacheOp, Scope};
+use crate::{Arch, AtomicWidth, CacheOp, Clock, Scope};
 
 #[derive(Clone, Copy)]
 pub enum Transfer {
@@ -76,7 +76,7 @@ impl Transfer {
 #[derive(Clone, Copy)]
 pub enum SmemOp {
     Transfer { transfer: Transfer, through_buffer: bool },
-    ReadClock,
+    ReadClock(Clock),
 }
 
 #[derive(Clone, Copy)]
@@ -178,8 +178,10 @@ pub fn cache_action(arch: Arch, mnemonic: &str) -> Option<CacheAction> {
 
 /// The operation of `s_{name}`.
 pub fn smem(name: &str) -> Option<SmemOp> {
-    if matches!(name, "memtime" | "memrealtime") {
-        return Some(SmemOp::ReadClock);
+    match name {
+        "memtime" => return Some(SmemOp::ReadClock(Clock::ShaderCycles)),
+        "memrealtime" => return Some(SmemOp::ReadClock(Clock::RealTime)),
+        _ => {}
     }
     let transfer = transfer(name.trim_start_matches("buffer_"))?;
     Some(SmemOp::Transfer { transfer, through_buffer: name.starts_with("buffer_") })

@@ -402,3 +402,13 @@ fn overwritten_code_runs_stale_until_invalidated() {
     code.invalidate();
     assert_eq!(run(&mut code, 0x22), 0x1122);
 }
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn shader_cycles_are_counted_apart_from_real_time() {
+    let low_word = |read: &str| format!("{read}; s_waitcnt lgkmcnt(0); v_mov_b32 v1, s2");
+    cdna(&low_word("s_memrealtime s[2:3]"), |_| 0x5678_9abc);
+    cdna(&low_word("s_memtime s[2:3]"), |_| 0x3210_fedc);
+    rdna(&low_word("s_sendmsg_rtn_b64 s[2:3], sendmsg(MSG_RTN_GET_REALTIME)"), |_| 0x5678_9abc);
+    rdna(&low_word("s_getreg_b32 s2, hwreg(HW_REG_SHADER_CYCLES, 0, 20)"), |_| 0x0_fedc);
+}

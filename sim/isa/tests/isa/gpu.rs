@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use amdgpu_pm4::GpuAddress;
 use rt_core::code::{self, CodeObject, Hidden, Kernel};
 use sim_isa::{
-    Access, Apertures, Arch, AtomicWidth, CacheOp, CodeCache, Counters, Dispatch, Error,
+    Access, Apertures, Arch, AtomicWidth, CacheOp, Clock, CodeCache, Counters, Dispatch, Error,
     FaultCause, GlobalWaveSync, Memory, Scratch, Status, WaveSize, Window, Workgroup,
 };
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -241,7 +241,10 @@ impl Memory for Gpu {
         self.gws.as_mut()
     }
 
-    fn clock(&mut self) -> u64 {
-        0x1234_5678_9abc
+    fn clock(&mut self, clock: Clock) -> u64 {
+        match clock {
+            Clock::RealTime => 0x1234_5678_9abc,
+            Clock::ShaderCycles => 0x7654_3210_fedc,
+        }
     }
 }

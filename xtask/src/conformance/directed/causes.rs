@@ -17,10 +17,6 @@ const CAUSES: &[(&str, &[&str])] = &[
         "AMD's takes a cooperative grid that it should refuse; ours refuses, and runs out of time later.",
         &["cooperative_streams"],
     ),
-    (
-        "Each kernel waits 3.2 billion shader cycles, which the simulator counts at 100 MHz.",
-        &["hipStreamACb_"],
-    ),
 ];
 
 pub fn of(test: &str) -> Option<&'static str> {
