@@ -28,10 +28,15 @@ impl Stream {
             resume: resume.clone(),
             function: Box::new(function),
         };
-        self.submit(Need::packets(2).after_marker(), |turn| {
+        self.submit(Need::packets(3).after_marker(), |turn| {
+            // With this behind it, a wait that comes after the function need not ask the GPU.
+            let end = turn.state.ring.prepare_marker(device)?;
             turn.state.block(device, 2)?;
             // SAFETY: the ring has room.
-            unsafe { turn.state.ring.push_pause(reached, resume) };
+            unsafe {
+                turn.state.ring.push_pause(reached, resume);
+                turn.state.ring.push_marker(&end, None);
+            }
 
             turn.state.callbacks.push_back(callback);
             Ok(())

@@ -55,6 +55,18 @@ fn callbacks_run_in_poll_between_the_work_around_them() {
     });
 }
 
+#[test]
+fn a_stream_that_ends_in_a_callback_is_idle_with_no_further_packet() {
+    on_every_generation(|rig| {
+        let stream = rig.device.stream();
+        stream.call(|_| ()).unwrap();
+        rig.host.settle();
+        rig.runtime.poll().unwrap();
+        rig.host.settle();
+        assert!(stream.is_idle().unwrap());
+    });
+}
+
 /// With one queue for both, the second stream must leave it, or wait for its own write for ever.
 #[test]
 fn a_stream_leaves_a_queue_that_another_has_blocked() {
