@@ -6,17 +6,21 @@ const CAUSES: &[(&str, &[&str])] = &[
     (
         "It is too much work for the simulator: it sweeps hundreds of megabytes, or a vast grid.",
         &[
+            "complex_loading_behavior",
+            "copy_coherency",
             "record_event",
             "hipExtModuleLaunchKernel --tests 6",
             "hipModuleLaunchKernel --tests 0x2",
-            "hipLaunchCoopMultiKernel",
+            "hipNullStream",
+            "hipStreamSync2",
             "hipLaunchCooperativeKernel",
         ],
     ),
     (
-        "AMD's takes a cooperative grid that it should refuse; ours refuses, and runs out of time later.",
+        "AMD's takes a cooperative grid that it should refuse; ours goes on to kernels that each wait 25 s.",
         &["cooperative_streams"],
     ),
+    ("Its kernels each wait 20 s by the GPU's clock.", &["multi_gpu_streams"]),
 ];
 
 pub fn of(test: &str) -> Option<&'static str> {

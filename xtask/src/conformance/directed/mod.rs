@@ -191,6 +191,10 @@ impl<'a> Test<'a> {
         let command = move || {
             let mut command = Command::new("env");
             command.arg("--chdir").arg(&folder);
+            if matches!(runtime, Runtime::Amd) && folder.ends_with("printf") {
+                // Its hostcall buffer would be userptr, where the launcher's atomics can lose a CPU's.
+                command.arg("HSA_USERPTR_FOR_PAGED_MEM=0");
+            }
             match runtime {
                 Runtime::Amd => command.arg(format!("LD_LIBRARY_PATH={}", libraries.display())),
                 Runtime::Ours => command.arg(&bellpull).args(["run", "--"]),
