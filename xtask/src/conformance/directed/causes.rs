@@ -7,7 +7,6 @@ const CAUSES: &[(&str, &[&str])] = &[
         "It is too much work for the simulator: it sweeps hundreds of megabytes, or a vast grid.",
         &[
             "complex_loading_behavior",
-            "copy_coherency",
             "record_event",
             "hipExtModuleLaunchKernel --tests 6",
             "hipModuleLaunchKernel --tests 0x2",
