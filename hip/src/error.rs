@@ -61,6 +61,11 @@ impl From<rt_core::Error> for Error {
             },
             AlreadyPinned(_) => hipErrorHostMemoryAlreadyRegistered,
             NotFound { .. } => hipErrorNotFound,
+            Unsupported(_) => hipErrorNotSupported,
+            NoPeerAccess { .. } => hipErrorInvalidDevice,
+            Pitch { .. } => hipErrorInvalidPitchValue,
+            Capturing => hipErrorStreamCaptureUnsupported,
+            CapturingImplicitly => hipErrorStreamCaptureImplicit,
             Launch { problem, .. } => match problem {
                 LaunchError::LaunchBounds { .. } => hipErrorLaunchFailure,
                 LaunchError::Grid { .. } => hipErrorInvalidConfiguration,

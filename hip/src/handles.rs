@@ -25,6 +25,7 @@ const KIND_SHIFT: u32 = 57;
 
 /// What a table holds.
 #[derive(Clone, Copy, Debug)]
+#[allow(dead_code)]
 pub enum Kind {
     Stream = 1,
     Event,
@@ -32,6 +33,11 @@ pub enum Kind {
     Function,
     /// Has no table: the index is a device's.
     Context,
+    Array,
+    MipmappedArray,
+    Pool,
+    PhysicalMemory,
+    ExternalMemory,
 }
 
 impl Kind {

@@ -10,6 +10,8 @@
 mod error;
 #[macro_use]
 mod boundary;
+#[macro_use]
+mod unsupported;
 
 pub mod abi;
 pub mod api;
@@ -23,7 +25,6 @@ mod registry;
 mod spirv;
 mod thread;
 pub mod types;
-mod unsupported;
 
 pub use boundary::{Out, Result, Text, report};
 pub use error::Error;

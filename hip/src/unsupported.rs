@@ -12,15 +12,15 @@ macro_rules! unsupported {
     ($type:ty = $failure:expr; $($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name() -> $type {
-            static REPORTED: AtomicBool = AtomicBool::new(false);
-            refuse(stringify!($name), &REPORTED);
+            static REPORTED: core::sync::atomic::AtomicBool = core::sync::atomic::AtomicBool::new(false);
+            $crate::unsupported::refuse(stringify!($name), &REPORTED);
             $failure
         }
     )*};
 }
 
 #[inline(never)]
-fn refuse(function: &str, reported: &AtomicBool) {
+pub fn refuse(function: &str, reported: &AtomicBool) {
     if !reported.swap(true, Ordering::Relaxed) {
         report(format_args!("{function} is not implemented"));
     }
@@ -33,18 +33,12 @@ const HIPRTC_ERROR_INTERNAL_ERROR: c_int = 11;
 unsupported! {
     () = ();
     __hipGetPCH
-    __hipRegisterSurface
-    __hipRegisterTexture
     hipRegisterTracerCallback
 }
 
 unsupported! {
     *const c_void = core::ptr::null();
     hiprtcGetErrorString
-}
-
-unsupported! {
-    c_int = -1;
 }
 
 unsupported! {
@@ -70,148 +64,27 @@ unsupported! {
 
 unsupported! {
     hipError_t = hipErrorNotSupported;
-    hipArray3DCreate
-    hipArray3DGetDescriptor
-    hipArrayCreate
-    hipArrayDestroy
-    hipArrayGetDescriptor
-    hipArrayGetInfo
-    hipBindTexture
-    hipBindTexture2D
-    hipBindTextureToArray
-    hipBindTextureToMipmappedArray
-    hipCreateSurfaceObject
-    hipCreateTextureObject
     hipCtxDisablePeerAccess
     hipCtxEnablePeerAccess
     hipCtxGetApiVersion
-    hipDestroyExternalMemory
     hipDestroyExternalSemaphore
-    hipDestroySurfaceObject
-    hipDestroyTextureObject
     hipDeviceDisablePeerAccess
     hipDeviceEnablePeerAccess
-    hipDeviceGetDefaultMemPool
-    hipDeviceGetGraphMemAttribute
-    hipDeviceGetMemPool
     hipDeviceGetP2PAttribute
-    hipDeviceGetTexture1DLinearMaxWidth
-    hipDeviceGraphMemTrim
-    hipDeviceSetGraphMemAttribute
-    hipDeviceSetMemPool
-    hipDrvGraphAddMemFreeNode
-    hipDrvGraphAddMemcpyNode
-    hipDrvGraphAddMemsetNode
-    hipDrvGraphExecMemcpyNodeSetParams
-    hipDrvGraphExecMemsetNodeSetParams
-    hipDrvGraphMemcpyNodeGetParams
-    hipDrvGraphMemcpyNodeSetParams
-    hipDrvMemcpy2DUnaligned
-    hipDrvMemcpy3D
-    hipDrvMemcpy3DAsync
     hipDrvPointerGetAttributes
     hipExtGetLinkTypeAndHopCount
-    hipExternalMemoryGetMappedBuffer
-    hipFreeArray
-    hipFreeAsync
-    hipFreeMipmappedArray
     hipGLGetDevices
-    hipGetChannelDesc
     hipGetDriverEntryPoint
     hipGetDriverEntryPoint_spt
-    hipGetMipmappedArrayLevel
     hipGetProcAddress
-    hipGetTextureAlignmentOffset
-    hipGetTextureObjectResourceDesc
-    hipGetTextureObjectResourceViewDesc
-    hipGetTextureObjectTextureDesc
-    hipGetTextureReference
-    hipGraphAddBatchMemOpNode
-    hipGraphAddChildGraphNode
-    hipGraphAddDependencies
-    hipGraphAddEmptyNode
-    hipGraphAddEventRecordNode
-    hipGraphAddEventWaitNode
     hipGraphAddExternalSemaphoresSignalNode
     hipGraphAddExternalSemaphoresWaitNode
-    hipGraphAddHostNode
-    hipGraphAddKernelNode
-    hipGraphAddMemAllocNode
-    hipGraphAddMemFreeNode
-    hipGraphAddMemcpyNode
-    hipGraphAddMemcpyNode1D
-    hipGraphAddMemcpyNodeFromSymbol
-    hipGraphAddMemcpyNodeToSymbol
-    hipGraphAddMemsetNode
-    hipGraphAddNode
-    hipGraphBatchMemOpNodeGetParams
-    hipGraphBatchMemOpNodeSetParams
-    hipGraphChildGraphNodeGetGraph
-    hipGraphClone
-    hipGraphCreate
-    hipGraphDebugDotPrint
-    hipGraphDestroy
-    hipGraphDestroyNode
-    hipGraphEventRecordNodeGetEvent
-    hipGraphEventRecordNodeSetEvent
-    hipGraphEventWaitNodeGetEvent
-    hipGraphEventWaitNodeSetEvent
-    hipGraphExecBatchMemOpNodeSetParams
-    hipGraphExecChildGraphNodeSetParams
-    hipGraphExecDestroy
-    hipGraphExecEventRecordNodeSetEvent
-    hipGraphExecEventWaitNodeSetEvent
     hipGraphExecExternalSemaphoresSignalNodeSetParams
     hipGraphExecExternalSemaphoresWaitNodeSetParams
-    hipGraphExecGetFlags
-    hipGraphExecHostNodeSetParams
-    hipGraphExecKernelNodeSetParams
-    hipGraphExecMemcpyNodeSetParams
-    hipGraphExecMemcpyNodeSetParams1D
-    hipGraphExecMemcpyNodeSetParamsFromSymbol
-    hipGraphExecMemcpyNodeSetParamsToSymbol
-    hipGraphExecMemsetNodeSetParams
-    hipGraphExecNodeSetParams
-    hipGraphExecUpdate
     hipGraphExternalSemaphoresSignalNodeGetParams
     hipGraphExternalSemaphoresSignalNodeSetParams
     hipGraphExternalSemaphoresWaitNodeGetParams
     hipGraphExternalSemaphoresWaitNodeSetParams
-    hipGraphGetEdges
-    hipGraphGetNodes
-    hipGraphGetRootNodes
-    hipGraphHostNodeGetParams
-    hipGraphHostNodeSetParams
-    hipGraphInstantiate
-    hipGraphInstantiateWithFlags
-    hipGraphInstantiateWithParams
-    hipGraphKernelNodeCopyAttributes
-    hipGraphKernelNodeGetAttribute
-    hipGraphKernelNodeGetParams
-    hipGraphKernelNodeSetAttribute
-    hipGraphKernelNodeSetParams
-    hipGraphLaunch
-    hipGraphLaunch_spt
-    hipGraphMemAllocNodeGetParams
-    hipGraphMemFreeNodeGetParams
-    hipGraphMemcpyNodeGetParams
-    hipGraphMemcpyNodeSetParams
-    hipGraphMemcpyNodeSetParams1D
-    hipGraphMemcpyNodeSetParamsFromSymbol
-    hipGraphMemcpyNodeSetParamsToSymbol
-    hipGraphMemsetNodeGetParams
-    hipGraphMemsetNodeSetParams
-    hipGraphNodeFindInClone
-    hipGraphNodeGetDependencies
-    hipGraphNodeGetDependentNodes
-    hipGraphNodeGetEnabled
-    hipGraphNodeGetType
-    hipGraphNodeSetEnabled
-    hipGraphNodeSetParams
-    hipGraphReleaseUserObject
-    hipGraphRemoveDependencies
-    hipGraphRetainUserObject
-    hipGraphUpload
     hipGraphicsGLRegisterBuffer
     hipGraphicsGLRegisterImage
     hipGraphicsMapResources
@@ -219,167 +92,31 @@ unsupported! {
     hipGraphicsSubResourceGetMappedArray
     hipGraphicsUnmapResources
     hipGraphicsUnregisterResource
-    hipImportExternalMemory
     hipImportExternalSemaphore
-    hipIpcCloseMemHandle
-    hipIpcGetEventHandle
-    hipIpcGetMemHandle
-    hipIpcOpenEventHandle
-    hipIpcOpenMemHandle
     hipLinkAddData
     hipLinkAddFile
     hipLinkComplete
     hipLinkCreate
     hipLinkDestroy
     hipMalloc3D
-    hipMalloc3DArray
-    hipMallocArray
-    hipMallocAsync
-    hipMallocFromPoolAsync
     hipMallocManaged
-    hipMallocMipmappedArray
     hipMallocPitch
-    hipMemAddressFree
-    hipMemAddressReserve
     hipMemAdvise
     hipMemAdvise_v2
     hipMemAllocPitch
-    hipMemCreate
-    hipMemExportToShareableHandle
-    hipMemGetAccess
-    hipMemGetAllocationGranularity
-    hipMemGetAllocationPropertiesFromHandle
-    hipMemGetHandleForAddressRange
-    hipMemImportFromShareableHandle
-    hipMemMap
     hipMemMapArrayAsync
-    hipMemPoolCreate
-    hipMemPoolDestroy
-    hipMemPoolExportPointer
-    hipMemPoolExportToShareableHandle
-    hipMemPoolGetAccess
-    hipMemPoolGetAttribute
-    hipMemPoolImportFromShareableHandle
-    hipMemPoolImportPointer
-    hipMemPoolSetAccess
-    hipMemPoolSetAttribute
-    hipMemPoolTrimTo
     hipMemPrefetchAsync
     hipMemPrefetchAsync_v2
     hipMemRangeGetAttribute
     hipMemRangeGetAttributes
-    hipMemRelease
-    hipMemRetainAllocationHandle
-    hipMemSetAccess
-    hipMemUnmap
-    hipMemcpy2D
-    hipMemcpy2DArrayToArray
-    hipMemcpy2DAsync
-    hipMemcpy2DAsync_spt
-    hipMemcpy2DFromArray
-    hipMemcpy2DFromArrayAsync
-    hipMemcpy2DFromArrayAsync_spt
-    hipMemcpy2DFromArray_spt
-    hipMemcpy2DToArray
-    hipMemcpy2DToArrayAsync
-    hipMemcpy2DToArrayAsync_spt
-    hipMemcpy2DToArray_spt
-    hipMemcpy2D_spt
-    hipMemcpy3D
-    hipMemcpy3DAsync
-    hipMemcpy3DAsync_spt
-    hipMemcpy3DBatchAsync
-    hipMemcpy3DPeer
-    hipMemcpy3DPeerAsync
-    hipMemcpy3D_spt
-    hipMemcpyAtoA
-    hipMemcpyAtoD
-    hipMemcpyAtoH
-    hipMemcpyAtoHAsync
-    hipMemcpyBatchAsync
-    hipMemcpyDtoA
-    hipMemcpyFromArray
-    hipMemcpyFromArray_spt
-    hipMemcpyHtoA
-    hipMemcpyHtoAAsync
-    hipMemcpyParam2D
-    hipMemcpyParam2DAsync
-    hipMemcpyPeer
-    hipMemcpyPeerAsync
-    hipMemcpyToArray
-    hipMemset2D
-    hipMemset2DAsync
-    hipMemset2DAsync_spt
-    hipMemset2D_spt
-    hipMemset3D
-    hipMemset3DAsync
-    hipMemset3DAsync_spt
-    hipMemset3D_spt
-    hipMemsetD2D16
-    hipMemsetD2D16Async
-    hipMemsetD2D32
-    hipMemsetD2D32Async
-    hipMemsetD2D8
-    hipMemsetD2D8Async
-    hipMipmappedArrayCreate
-    hipMipmappedArrayDestroy
-    hipMipmappedArrayGetLevel
-    hipModuleGetTexRef
     hipPointerGetAttribute
     hipPointerSetAttribute
     hipProfilerStart
     hipProfilerStop
     hipSignalExternalSemaphoresAsync
     hipStreamAttachMemAsync
-    hipStreamBeginCapture
-    hipStreamBeginCaptureToGraph
-    hipStreamBeginCapture_spt
     hipStreamCopyAttributes
-    hipStreamEndCapture
-    hipStreamEndCapture_spt
     hipStreamGetAttribute
-    hipStreamGetCaptureInfo
-    hipStreamGetCaptureInfo_spt
-    hipStreamGetCaptureInfo_v2
-    hipStreamGetCaptureInfo_v2_spt
-    hipStreamIsCapturing
-    hipStreamIsCapturing_spt
     hipStreamSetAttribute
-    hipStreamUpdateCaptureDependencies
-    hipTexObjectCreate
-    hipTexObjectDestroy
-    hipTexObjectGetResourceDesc
-    hipTexObjectGetResourceViewDesc
-    hipTexObjectGetTextureDesc
-    hipTexRefGetAddress
-    hipTexRefGetAddressMode
-    hipTexRefGetArray
-    hipTexRefGetBorderColor
-    hipTexRefGetFilterMode
-    hipTexRefGetFlags
-    hipTexRefGetFormat
-    hipTexRefGetMaxAnisotropy
-    hipTexRefGetMipMappedArray
-    hipTexRefGetMipmapFilterMode
-    hipTexRefGetMipmapLevelBias
-    hipTexRefGetMipmapLevelClamp
-    hipTexRefSetAddress
-    hipTexRefSetAddress2D
-    hipTexRefSetAddressMode
-    hipTexRefSetArray
-    hipTexRefSetBorderColor
-    hipTexRefSetFilterMode
-    hipTexRefSetFlags
-    hipTexRefSetFormat
-    hipTexRefSetMaxAnisotropy
-    hipTexRefSetMipmapFilterMode
-    hipTexRefSetMipmapLevelBias
-    hipTexRefSetMipmapLevelClamp
-    hipTexRefSetMipmappedArray
-    hipThreadExchangeStreamCaptureMode
-    hipUnbindTexture
-    hipUserObjectCreate
-    hipUserObjectRelease
-    hipUserObjectRetain
     hipWaitExternalSemaphoresAsync
 }

@@ -92,6 +92,13 @@ impl Reservation {
             .map_err(Error::during("mmap"))
     }
 
+    pub(crate) fn map_pages(&mut self, node: Option<u32>) -> Result<()> {
+        self.mapped = true;
+        // SAFETY: this value owns the range.
+        unsafe { self.driver.host().map_pages(self.start, self.len, node) }
+            .map_err(Error::during("mmap"))
+    }
+
     /// Keeps the addresses from ever being used again.
     pub(crate) fn retire(&mut self) {
         self.retired = true;

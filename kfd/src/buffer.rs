@@ -3,7 +3,10 @@
 use crate::{Errno, Error, Gpu, Mutex, PAGE_SIZE, Result, addresses::Reservation, uapi};
 use alloc::{sync::Arc, vec::Vec};
 use amdgpu_pm4::GpuAddress;
-use core::ptr::NonNull;
+use core::{
+    ptr::NonNull,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 /// Where a buffer lives, and who caches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +17,8 @@ pub enum Placement {
     VisibleVram,
     /// [`VisibleVram`](Self::VisibleVram) that the GPU keeps coherent while a kernel runs.
     FineGrainedVram,
+    /// [`FineGrainedVram`](Self::FineGrainedVram) that the GPU does not cache.
+    UncachedVram,
     /// Host memory that the GPU keeps coherent while a kernel runs (M9).
     Host,
     /// Host memory that the GPU does not cache: for what firmware reads and writes (M9).
@@ -29,17 +34,24 @@ pub struct BufferKind {
     pub placement: Placement,
     /// Whether the GPU may fetch instructions or packets from it.
     pub executable: bool,
+    /// Whether the driver is asked for one physical piece.
+    pub contiguous: bool,
 }
 
 impl Placement {
     /// A buffer of data.
     pub const fn data(self) -> BufferKind {
-        BufferKind { placement: self, executable: false }
+        BufferKind { placement: self, executable: false, contiguous: false }
+    }
+
+    /// A buffer of data, in one physical piece.
+    pub const fn contiguous(self) -> BufferKind {
+        BufferKind { contiguous: true, ..self.data() }
     }
 
     /// A buffer of instructions or packets.
     pub const fn executable(self) -> BufferKind {
-        BufferKind { placement: self, executable: true }
+        BufferKind { executable: true, ..self.data() }
     }
 }
 
@@ -49,19 +61,21 @@ impl BufferKind {
         use uapi::*;
         let host = KFD_IOC_ALLOC_MEM_FLAGS_GTT | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT;
         let vram = KFD_IOC_ALLOC_MEM_FLAGS_VRAM;
+        let fine_grained = vram | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT;
         let placement = match self.placement {
             Placement::Vram => vram,
             Placement::VisibleVram => vram | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC,
-            Placement::FineGrainedVram => {
-                vram | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT
-            }
+            Placement::FineGrainedVram => fine_grained,
+            Placement::UncachedVram => fine_grained | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED,
             Placement::Host => host,
             Placement::User => KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT,
             Placement::UncachedHost => host | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED,
         };
         let executable = if self.executable { KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE } else { 0 };
+        let contiguous = if self.contiguous { KFD_IOC_ALLOC_MEM_FLAGS_CONTIGUOUS } else { 0 };
         placement
             | executable
+            | contiguous
             | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE
             | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE
     }
@@ -79,6 +93,7 @@ pub struct Buffer {
     /// Dropped after the driver's object, since a CPU mapping keeps the memory alive.
     reservation: Option<Reservation>,
     mapped_on: Mutex<Vec<u32>>,
+    shared: AtomicBool,
     owner: Arc<Gpu>,
     freeable: bool,
 }
@@ -88,15 +103,34 @@ unsafe impl Send for Buffer {}
 // SAFETY: as above.
 unsafe impl Sync for Buffer {}
 
+pub(crate) fn whole_pages(len: usize) -> Result<usize> {
+    let too_long = Error { operation: "reserving addresses", errno: Errno::ENOMEM };
+    len.max(1).checked_next_multiple_of(PAGE_SIZE).ok_or(too_long)
+}
+
 impl Buffer {
     /// Allocates at least `len` bytes and maps them on `gpu`. Their contents are unspecified.
     pub fn new(gpu: &Arc<Gpu>, kind: BufferKind, len: usize) -> Result<Self> {
-        let driver = gpu.driver();
-        let too_long = Error { operation: "reserving addresses", errno: Errno::ENOMEM };
-        let len = len.max(1).checked_next_multiple_of(PAGE_SIZE).ok_or(too_long)?;
-        let reservation = Reservation::new(driver, len)?;
+        let len = whole_pages(len)?;
+        let reservation = Reservation::new(gpu.driver(), len)?;
         // SAFETY: the addresses are reserved.
         unsafe { Self::create(gpu, kind, reservation.start(), len, Some(reservation), None) }
+    }
+
+    /// Allocates host memory on a NUMA node. The driver's own takes no heed of nodes, so as in ROCr
+    /// these are the process's pages (libhsakmt: fmm.c).
+    pub fn on_node(gpu: &Arc<Gpu>, node: u32, len: usize) -> Result<Self> {
+        let len = whole_pages(len)?;
+        let mut reservation = Reservation::new(gpu.driver(), len)?;
+        match reservation.map_pages(Some(node)) {
+            Err(error) if error.errno == Errno::ENOSYS => {
+                return Self::new(gpu, Placement::Host.data(), len);
+            }
+            mapped => mapped?,
+        }
+        let (kind, start) = (Placement::User.data(), reservation.start());
+        // SAFETY: the reservation holds the pages, and outlives the driver's object.
+        unsafe { Self::create(gpu, kind, start, len, Some(reservation), Some(start)) }
     }
 
     /// Maps whole pages of the process's own memory on `gpu`, at the address that they have.
@@ -148,6 +182,7 @@ impl Buffer {
             len,
             reservation,
             mapped_on: Mutex::new(driver.host(), Vec::new()),
+            shared: AtomicBool::new(false),
             owner: gpu.clone(),
             freeable: true,
         };
@@ -173,8 +208,15 @@ impl Buffer {
             // SAFETY: the array holds the one id.
             unsafe { self.owner.driver().file.ioctl(request) }?;
             mapped_on.push(id);
+            self.shared.store(mapped_on.len() > 1, Relaxed);
         }
         Ok(())
+    }
+
+    /// Whether more than one GPU maps it.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.shared.load(Relaxed)
     }
 
     /// Its first address.

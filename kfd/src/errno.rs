@@ -42,6 +42,7 @@ errnos! {
     EMFILE = 24, "too many open files";
     ENOTTY = 25, "unknown ioctl";
     ENOSPC = 28, "no space left";
+    ENOSYS = 38, "not implemented";
     ETIME = 62, "timer expired";
     EOPNOTSUPP = 95, "not supported";
     EADDRINUSE = 98, "address in use";

@@ -52,7 +52,29 @@ pub unsafe trait Host: Send + Sync + 'static {
     /// The range lies in a reservation, and nothing uses it.
     unsafe fn map(&self, at: NonNull<u8>, len: usize, fd: Fd, offset: u64) -> Result<(), Errno>;
 
-    /// Undoes [`map`](Self::map). The addresses stay reserved.
+    /// Maps ordinary zeroed pages over reserved addresses: private, readable and writable, and not
+    /// inherited across a fork. They come from the NUMA node `node` for as long as it has any.
+    ///
+    /// A host without them has no managed memory that moves, and leaves pinned memory to the driver.
+    ///
+    /// # Safety
+    ///
+    /// The range lies in a reservation, and nothing uses it.
+    unsafe fn map_pages(
+        &self,
+        _at: NonNull<u8>,
+        _len: usize,
+        _node: Option<u32>,
+    ) -> Result<(), Errno> {
+        Err(Errno::ENOSYS)
+    }
+
+    /// The first NUMA node that the calling thread's memory policy binds it to or prefers.
+    fn policy_node(&self) -> Option<u32> {
+        None
+    }
+
+    /// Undoes [`map`](Self::map) or [`map_pages`](Self::map_pages). The addresses stay reserved.
     ///
     /// # Safety
     ///

@@ -25,6 +25,7 @@ extern crate alloc;
 
 mod addresses;
 mod buffer;
+pub mod dmabuf;
 mod driver;
 mod errno;
 mod error;
@@ -37,6 +38,7 @@ mod lock;
 mod queue;
 pub mod topology;
 pub mod uapi;
+pub mod vmm;
 
 pub use addresses::LARGE_PAGE_SIZE;
 pub use buffer::{Buffer, BufferKind, Placement};

@@ -15,6 +15,16 @@ use rustix::{
     thread::futex,
     time::ClockId,
 };
+use syscalls::{Sysno, syscall};
+
+// linux: include/uapi/linux/mempolicy.h
+const MPOL_PREFERRED: u32 = 1;
+const MPOL_BIND: u32 = 2;
+const MPOL_PREFERRED_MANY: u32 = 5;
+const MPOL_MODE_FLAGS: u32 = 0b111 << 13;
+/// The most that a kernel can be built for (linux: `NODES_SHIFT`).
+const MAX_NODES: u32 = 1024;
+type NodeMask = [u64; MAX_NODES as usize / 64];
 
 /// The running Linux kernel. It needs no libc.
 #[derive(Clone, Copy, Debug, Default)]
@@ -109,6 +119,42 @@ unsafe impl Host for Linux {
         // SAFETY: the descriptor is open, and the caller gives the range up.
         unsafe { rustix::mm::mmap(at, len, access, flags, BorrowedFd::borrow_raw(fd.0), offset) }?;
         keep_from_children(at, len)
+    }
+
+    unsafe fn map_pages(
+        &self,
+        at: NonNull<u8>,
+        len: usize,
+        node: Option<u32>,
+    ) -> Result<(), Errno> {
+        let (at, access) = (at.as_ptr().cast(), ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: the caller gives the range up.
+        unsafe {
+            rustix::mm::mmap_anonymous(at, len, access, MapFlags::PRIVATE | MapFlags::FIXED)
+        }?;
+        if let Some(node) = node.filter(|&node| node < MAX_NODES) {
+            let mut mask = NodeMask::default();
+            mask[node as usize / 64] = 1 << (node % 64);
+            // A policy of the range's own also keeps NUMA balancing from moving the pages, which would
+            // pause every queue (M6). Containers often forbid the call, and the pages still serve.
+            // SAFETY: the kernel reads one bit fewer than it is told.
+            _ = unsafe {
+                syscall!(Sysno::mbind, at, len, MPOL_PREFERRED, mask.as_ptr(), MAX_NODES + 1, 0)
+            };
+        }
+        keep_from_children(at, len)
+    }
+
+    fn policy_node(&self) -> Option<u32> {
+        let (mut mode, mut mask) = (0u32, NodeMask::default());
+        // SAFETY: the kernel writes the mode, and no more bits than the mask has.
+        unsafe {
+            syscall!(Sysno::get_mempolicy, &raw mut mode, mask.as_mut_ptr(), MAX_NODES, 0, 0)
+        }
+        .ok()?;
+        let names_nodes =
+            [MPOL_PREFERRED, MPOL_BIND, MPOL_PREFERRED_MANY].contains(&(mode & !MPOL_MODE_FLAGS));
+        (0..MAX_NODES).find(|node| names_nodes && mask[*node as usize / 64] >> (node % 64) & 1 == 1)
     }
 
     unsafe fn unmap(&self, at: NonNull<u8>, len: usize) -> Result<(), Errno> {

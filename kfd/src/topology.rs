@@ -45,6 +45,7 @@ pub struct Node {
     pub mem_banks_count: u32,
     pub caches_count: u32,
     pub io_links_count: u32,
+    pub p2p_links_count: u32,
 }
 
 /// A GPU's own memory.
@@ -67,6 +68,21 @@ pub struct HostLink {
     pub xgmi: bool,
     /// Whether the GPU's atomics work on host memory (M11).
     pub atomics: bool,
+    /// The NUMA node at its other end, if the machine has several.
+    pub numa_node: Option<u32>,
+}
+
+/// How a GPU reaches another's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PeerLink {
+    /// The other's [index](Node::index).
+    pub node: u32,
+    /// Whether the link is xGMI rather than PCIe.
+    pub xgmi: bool,
+    /// Whether atomics work across it.
+    pub atomics: bool,
+    /// The driver's measure of its length.
+    pub weight: u32,
 }
 
 /// A file of the topology that could not be used.
@@ -96,6 +112,14 @@ impl Properties {
     fn get<T: core::str::FromStr + Default>(&self, name: &str) -> T {
         let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
         value.and_then(|value| value.trim().parse().ok()).unwrap_or_default()
+    }
+
+    fn is_xgmi(&self) -> bool {
+        self.get::<u32>("type") == uapi::HSA_IOLINK_TYPE_XGMI
+    }
+
+    fn has_atomics(&self) -> bool {
+        self.get::<u32>("flags") & uapi::HSA_IOLINK_FLAGS_NO_ATOMICS_64_BIT == 0
     }
 }
 
@@ -129,11 +153,11 @@ impl Node {
             };
         }
         let mut node = node! {
-            gfx_target_version simd_count simd_per_cu max_waves_per_simd wave_front_size
-            lds_size_in_kb array_count simd_arrays_per_engine max_slots_scratch_cu num_xcc num_gws
-            num_sdma_engines cwsr_size ctl_stack_size capability max_engine_clk_fcompute device_id
-            domain location_id drm_render_minor unique_id hive_id mem_banks_count caches_count
-            io_links_count
+                   gfx_target_version simd_count simd_per_cu max_waves_per_simd wave_front_size
+                   lds_size_in_kb array_count simd_arrays_per_engine max_slots_scratch_cu num_xcc num_gws
+                   num_sdma_engines cwsr_size ctl_stack_size capability max_engine_clk_fcompute device_id
+                   domain location_id drm_render_minor unique_id hive_id mem_banks_count caches_count
+                   io_links_count p2p_links_count
         };
         node.num_xcc = node.num_xcc.max(1);
 
@@ -194,10 +218,26 @@ impl Node {
         let mut links = self.entries(host, "io_links", self.io_links_count).flatten();
         links.find(|link| is_cpu(link.get("node_to"))).map_or_else(HostLink::default, |link| {
             HostLink {
-                xgmi: link.get::<u32>("type") == uapi::HSA_IOLINK_TYPE_XGMI,
-                atomics: link.get::<u32>("flags") & uapi::HSA_IOLINK_FLAGS_NO_ATOMICS_64_BIT == 0,
+                xgmi: link.is_xgmi(),
+                atomics: link.has_atomics(),
+                // CPUs come first, in the order of their NUMA nodes.
+                numa_node: is_cpu(1).then(|| link.get("node_to")),
             }
         })
+    }
+
+    /// Reads its links to other nodes. The driver lists a PCIe peer only if its memory can be mapped
+    /// (linux: kfd_add_peer_prop).
+    pub fn peer_links(&self, host: &dyn Host) -> Vec<PeerLink> {
+        let direct = self.entries(host, "io_links", self.io_links_count);
+        let links = direct.chain(self.entries(host, "p2p_links", self.p2p_links_count));
+        let describe = |link: Properties| PeerLink {
+            node: link.get("node_to"),
+            xgmi: link.is_xgmi(),
+            atomics: link.has_atomics(),
+            weight: link.get("weight"),
+        };
+        links.flatten().map(describe).collect()
     }
 
     /// Reads the size of its second-level cache, in bytes.

@@ -19,7 +19,7 @@ use core::{
 };
 use kfd::{
     Buffer, Gpu, Host, Lazy, Mutex, Placement, RenderNode,
-    topology::{HostLink, LocalMemory, Node},
+    topology::{HostLink, LocalMemory, Node, PeerLink},
 };
 
 /// As in AMD's runtime (clr: device.hpp).
@@ -49,6 +49,7 @@ pub(crate) struct DeviceState {
     printf_buffer_bytes: AtomicU32,
     local_memory: Lazy<LocalMemory>,
     host_link: spin::Once<HostLink>,
+    peer_links: spin::Once<Vec<PeerLink>>,
     properties: Lazy<Properties>,
 }
 
@@ -80,6 +81,7 @@ impl DeviceState {
             printf_buffer_bytes: AtomicU32::new(DEFAULT_PRINTF_BUFFER_BYTES),
             local_memory: Lazy::new(host),
             host_link: spin::Once::new(),
+            peer_links: spin::Once::new(),
             properties: Lazy::new(host),
         }
     }
@@ -188,7 +190,9 @@ impl Device {
             let ring = &mut queue.state.lock().ring;
             markers.extend(ring.covering(self, ring.position())?);
         }
-        markers.iter().try_for_each(|marker| self.runtime.wait_for(&marker.signal))
+        markers.iter().try_for_each(|marker| self.runtime.wait_for(&marker.signal))?;
+        self.runtime.0.pools.after_wait(&self.runtime);
+        Ok(())
     }
 
     /// The stack of each thread, for kernels whose own need the compiler could not work out.
@@ -305,6 +309,10 @@ impl Device {
 
     pub(crate) fn host_link(&self) -> HostLink {
         *self.state.host_link.call_once(|| self.node().host_link(&**self.runtime.host()))
+    }
+
+    pub(crate) fn peer_links(&self) -> &[PeerLink] {
+        self.state.peer_links.call_once(|| self.node().peer_links(&**self.runtime.host()))
     }
 
     /// Addresses and signals mean nothing to another runtime's GPUs.

@@ -56,6 +56,21 @@ pub enum Error {
     NotReady,
     #[error("{0}")]
     Invalid(&'static str),
+    /// The GPU or its driver lacks something.
+    #[error("{0}")]
+    Unsupported(&'static str),
+    #[error("device {device} has no link by which to reach the memory of device {peer}")]
+    NoPeerAccess { device: usize, peer: usize },
+    #[error("a pitch of {pitch} bytes is less than a row of {row}")]
+    Pitch { pitch: usize, row: usize },
+    #[error("the stream is being captured, and this cannot be recorded")]
+    Capturing,
+    #[error("the null stream would wait for a stream that is being captured")]
+    CapturingImplicitly,
+    #[error("{what} is {size}, and the limit is {limit}")]
+    TooLarge { what: &'static str, size: usize, limit: usize },
+    #[error("the graph's edges form a cycle")]
+    Cycle,
     /// A GPU has failed. Every later call gives this too.
     #[error("{0}")]
     Failed(Arc<Failure>),

@@ -38,7 +38,10 @@ impl Event {
 
     /// Waits until the stream has reached it.
     pub fn synchronize(&self) -> Result<()> {
-        self.device.runtime().wait_for(&self.marker.signal)
+        let runtime = self.device.runtime();
+        runtime.wait_for(&self.marker.signal)?;
+        runtime.0.pools.after_wait(runtime);
+        Ok(())
     }
 
     /// Whether the stream has reached it.

@@ -4,7 +4,8 @@ use crate::{
     Device, Error, Failure, Options, Result, Unavailable,
     device::DeviceState,
     discovery::discover,
-    memory::Registry,
+    memory::{Peers, Registry},
+    pool::Pools,
     settings::{Print, Settings, Spawn},
     system::System,
 };
@@ -22,7 +23,9 @@ pub struct Runtime(pub(crate) Arc<Shared>);
 /// Fields are dropped in order: the queues go before the memory that they use.
 pub(crate) struct Shared {
     devices: Vec<Arc<DeviceState>>,
+    pub pools: Pools,
     pub memory: Mutex<Registry>,
+    pub peers: Mutex<Peers>,
     pub system: Lazy<System>,
     pub driver: Arc<Driver>,
     pub host: Arc<dyn Host>,
@@ -70,7 +73,9 @@ impl Runtime {
             devices: devices
                 .map(|(index, gpu)| Arc::new(DeviceState::new(&host, index, gpu, xnack)))
                 .collect(),
+            pools: Pools::new(&host),
             memory: Mutex::new(&host, Registry::default()),
+            peers: Mutex::new(&host, Peers::new()),
             system: Lazy::new(&host),
             driver,
             failure: spin::Once::new(),

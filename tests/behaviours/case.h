@@ -20,7 +20,7 @@
 
 inline std::map<std::string, void (*)()> cases;
 
-// Runs on one GPU of the generation under test.
+// Runs on one GPU of the generation under test, and in the programs about memory also on two.
 #define CASE(name)                                                \
   static void name();                                             \
   static const auto name##_listed = cases.emplace(#name, name);   \

@@ -26,10 +26,12 @@ pub struct Program {
     options: &'static [&'static str],
     /// The start of the names of the cases that this build is for.
     prefix: &'static str,
+    /// What a case runs on, unless it names a machine.
+    machines: &'static [&'static str],
 }
 
 /// Every build.
-pub const PROGRAMS: [Program; 10] = [
+pub const PROGRAMS: [Program; 18] = [
     Program::of("devices"),
     Program::of("modules"),
     Program::of("managed"),
@@ -48,6 +50,14 @@ pub const PROGRAMS: [Program; 10] = [
         prefix: "printf",
         ..Program::of("services")
     },
+    Program::of_memory("memory"),
+    Program::of_memory("copies"),
+    Program::of_memory("pools"),
+    Program::of_memory("vmm"),
+    Program::of_memory("ipc"),
+    Program::of_memory("textures"),
+    Program::of("graphs"),
+    Program::of("capture"),
     Program { name: "hip_6", hip: Hip::V6, ..Program::of("versions") },
     Program { name: "hip_7", ..Program::of("versions") },
 ];
@@ -71,7 +81,13 @@ impl Program {
             other_targets: &[],
             options: &[],
             prefix: "",
+            machines: &["*"],
         }
+    }
+
+    /// Memory must behave alike on one GPU and on two.
+    const fn of_memory(file: &'static str) -> Self {
+        Self { machines: &["*", "*+*"], other_targets: &["gfx90a", "gfx1151"], ..Self::of(file) }
     }
 
     /// The one of [`PROGRAMS`] with this name.
@@ -85,8 +101,11 @@ impl Program {
         let declared = text.lines().filter_map(declaration);
         let mut cases = Vec::new();
         for (machine, name) in declared.filter(|(_, name)| name.starts_with(self.prefix)) {
-            let on = |target: &&str| Case { name: name.into(), gpus: machine.replace('*', target) };
-            cases.extend(self.generations.iter().map(on));
+            for machine in machine.as_ref().map_or(self.machines, std::slice::from_ref) {
+                let on =
+                    |target: &&str| Case { name: name.into(), gpus: machine.replace('*', target) };
+                cases.extend(self.generations.iter().map(on));
+            }
         }
         cases.dedup();
         Ok(cases)
@@ -124,10 +143,10 @@ fn path(file: &str) -> String {
 }
 
 /// The machine and the name in a line such as `CASE(name) {` or `CASE_ON("machine", name) {`.
-fn declaration(line: &str) -> Option<(&str, &str)> {
+fn declaration(line: &str) -> Option<(Option<&str>, &str)> {
     let (machine, rest) = match line.strip_prefix("CASE_ON(\"") {
-        Some(rest) => rest.split_once("\",")?,
-        None => ("*", line.strip_prefix("CASE(")?),
+        Some(rest) => rest.split_once("\",").map(|(machine, rest)| (Some(machine), rest))?,
+        None => (None, line.strip_prefix("CASE(")?),
     };
     Some((machine, rest.split_once(')')?.0.trim()))
 }

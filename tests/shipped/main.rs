@@ -3,6 +3,7 @@
 mod bad_input;
 mod bare;
 mod behaviours;
+mod descriptors;
 mod dist;
 mod library;
 mod programs;

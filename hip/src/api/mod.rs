@@ -7,22 +7,29 @@ mod context;
 mod cooperative;
 mod device;
 mod errors;
-mod event;
+pub(crate) mod event;
 mod function;
-mod launch;
+pub(crate) mod graph;
+pub(crate) mod ipc;
+pub(crate) mod launch;
 mod library;
 mod limits;
 pub(crate) mod memory;
 pub(crate) mod module;
 mod occupancy;
+pub(crate) mod pool;
 mod properties;
 pub(crate) mod stream;
 mod stream_work;
-mod transfer;
-mod values;
+pub(crate) mod texture;
+pub(crate) mod transfer;
+pub(crate) mod values;
+pub(crate) mod vmm;
 
 pub use {
     attributes::*, compiler::*, configured::*, context::*, cooperative::*, device::*, errors::*,
     event::*, function::*, launch::*, library::*, limits::*, memory::*, module::*, occupancy::*,
     properties::*, stream::*, stream_work::*, transfer::*, values::*,
 };
+#[allow(unused_imports)]
+pub use {graph::*, ipc::*, pool::*, texture::*, vmm::*};

@@ -54,6 +54,43 @@ c_types! {
         HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE = 17,
     }
 
+    /// A size in up to three dimensions.
+    struct hipExtent {
+        width: usize,
+        height: usize,
+        depth: usize,
+    }
+
+    /// A place in up to three dimensions.
+    struct hipPos {
+        x: usize,
+        y: usize,
+        z: usize,
+    }
+
+    /// Memory that holds rows, `pitch` bytes apart, and slices of `ysize` rows.
+    struct hipPitchedPtr {
+        ptr: *mut c_void,
+        pitch: usize,
+        xsize: usize,
+        ysize: usize,
+    }
+
+    /// What the id of a [`hipMemLocation`] counts.
+    enum hipMemLocationType {
+        hipMemLocationTypeInvalid = 0,
+        hipMemLocationTypeDevice = 1,
+        hipMemLocationTypeHost = 2 since 7,
+        hipMemLocationTypeHostNuma = 3 since 7,
+        hipMemLocationTypeHostNumaCurrent = 4 since 7,
+    }
+
+    /// A device, or the host.
+    struct hipMemLocation {
+        r#type: hipMemLocationType,
+        id: c_int,
+    }
+
     /// The kind of number in a channel.
     enum hipChannelFormatKind {
         hipChannelFormatKindSigned = 0,

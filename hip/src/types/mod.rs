@@ -9,9 +9,16 @@ mod mirror;
 
 mod device;
 mod error;
+mod graph;
+mod ipc;
 mod launch;
 mod memory;
+mod pool;
 mod properties;
 mod stream;
+mod texture;
+mod transfer;
 
 pub use {device::*, error::*, launch::*, memory::*, properties::*, stream::*};
+#[allow(unused_imports)]
+pub use {graph::*, ipc::*, pool::*, texture::*, transfer::*};

@@ -1,6 +1,7 @@
 //! Sharing driver buffers among small allocations, each of which would otherwise cost several
 //! ioctls and a whole page.
 
+use alloc::collections::BTreeMap;
 use allocator::{MAX_SMALL_BYTES, RangeAllocator, SLAB_BYTES, SlabAllocator};
 use core::ops::Range;
 
@@ -65,10 +66,7 @@ impl Heap {
 
     /// Returns the base of a buffer that the heap has no more use for.
     pub fn free(&mut self, tier: Tier, address: u64) -> Result<Option<u64>, allocator::Error> {
-        let freed = match tier {
-            Tier::Small => self.small.free(address)?,
-            Tier::Medium => self.medium.free(address)?,
-        };
+        let freed = self.release(tier, address)?;
         let Some(idle) = freed.idle.filter(|idle| self.spare[tier as usize] != Some(idle.start))
         else {
             return Ok(None);
@@ -78,11 +76,36 @@ impl Heap {
         Ok(surplus)
     }
 
-    /// Returns the base of the tier's spare buffer, if that is still idle.
-    pub fn give_up_spare(&mut self, tier: Tier) -> Option<u64> {
-        self.spare[tier as usize].take().filter(|&base| match tier {
+    /// Takes a buffer out of the heap, and returns the start and end of each of its allocations.
+    pub fn evict(&mut self, tier: Tier, base: u64) -> BTreeMap<u64, u64> {
+        let starts = (base..base + SLAB_BYTES).step_by(ALIGNMENT as usize);
+        let live: BTreeMap<_, _> = starts
+            .filter_map(|at| self.find(tier, at))
+            .map(|range| (range.start, range.end))
+            .collect();
+        live.keys().for_each(|&start| _ = self.release(tier, start));
+        self.remove(tier, base);
+        self.spare[tier as usize].take_if(|spare| *spare == base);
+        live
+    }
+
+    fn release(&mut self, tier: Tier, address: u64) -> Result<allocator::Freed, allocator::Error> {
+        match tier {
+            Tier::Small => self.small.free(address),
+            Tier::Medium => self.medium.free(address),
+        }
+    }
+
+    /// Returns false if the buffer is not idle.
+    fn remove(&mut self, tier: Tier, base: u64) -> bool {
+        match tier {
             Tier::Small => self.small.remove_slab(base).is_ok(),
             Tier::Medium => self.medium.remove_region(base).is_ok(),
-        })
+        }
+    }
+
+    /// Returns the base of the tier's spare buffer, if that is still idle.
+    pub fn give_up_spare(&mut self, tier: Tier) -> Option<u64> {
+        self.spare[tier as usize].take().filter(|&base| self.remove(tier, base))
     }
 }

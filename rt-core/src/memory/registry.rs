@@ -4,7 +4,8 @@
 //! freed after the registry has been unlocked.
 
 use super::{
-    Allocation, MemoryClass,
+    Allocation, MemoryClass, MemoryKind, Origin, Region,
+    allocate::Supply,
     heap::{Heap, Tier},
 };
 use crate::code::CodeObject;
@@ -19,10 +20,12 @@ pub(crate) enum Contents {
     Whole(u64),
     /// Many allocations of a heap.
     Shared(usize, Tier),
+    /// What is left of those, by start and end, once another process can see the buffer.
+    Sealed(BTreeMap<u64, u64>),
     /// A module's code and variables.
     Code(Arc<CodeObject>),
     /// The process's own pages.
-    Registered,
+    Lent,
     /// The pages around this range of the process's own memory, at another address.
     Alias(Range<u64>),
 }
@@ -30,13 +33,20 @@ pub(crate) enum Contents {
 struct Block {
     buffer: Arc<Buffer>,
     class: MemoryClass,
+    origin: Origin,
     contents: Contents,
 }
 
 impl Block {
     fn holds_allocations(&self) -> bool {
-        matches!(self.contents, Contents::Whole(_) | Contents::Shared(..))
+        matches!(self.contents, Contents::Whole(_) | Contents::Shared(..) | Contents::Sealed(_))
     }
+}
+
+/// What few allocations ever need.
+pub(super) struct Notes {
+    pub id: u64,
+    pub sync_memops: bool,
 }
 
 #[derive(Default)]
@@ -44,39 +54,49 @@ pub(crate) struct Registry {
     blocks: BTreeMap<u64, Block>,
     /// The base of each alias, by the start of its host range.
     aliases: BTreeMap<u64, u64>,
-    heaps: Vec<(MemoryClass, Heap)>,
+    heaps: Vec<(Supply, Heap)>,
+    /// Each with its end, by its start.
+    regions: BTreeMap<u64, (u64, Arc<dyn Region>)>,
+    /// By the allocation's start for the GPUs.
+    notes: BTreeMap<u64, Notes>,
+    last_id: u64,
 }
 
 impl Registry {
-    fn heap_index(&mut self, class: MemoryClass) -> usize {
-        self.heaps.iter().position(|(other, _)| *other == class).unwrap_or_else(|| {
-            self.heaps.push((class, Heap::default()));
+    fn heap_index(&mut self, supply: Supply) -> usize {
+        self.heaps.iter().position(|(other, _)| *other == supply).unwrap_or_else(|| {
+            self.heaps.push((supply, Heap::default()));
             self.heaps.len() - 1
         })
     }
 
-    /// Allocates from the buffers that the class's heap has already.
-    pub(super) fn allocate(&mut self, class: MemoryClass, tier: Tier, bytes: u64) -> Option<u64> {
-        let heap = self.heap_index(class);
+    /// Allocates from the buffers that a heap has already.
+    pub(super) fn allocate(&mut self, supply: Supply, tier: Tier, bytes: u64) -> Option<u64> {
+        let heap = self.heap_index(supply);
         self.heaps[heap].1.allocate(tier, bytes)
     }
 
-    /// Gives a buffer to the class's heap, and allocates from that.
+    /// Gives the buffer at `base` to a heap, and allocates from that.
     pub(super) fn grow(
         &mut self,
-        class: MemoryClass,
+        supply: Supply,
         tier: Tier,
-        buffer: Arc<Buffer>,
+        base: u64,
         bytes: u64,
     ) -> Option<u64> {
-        let heap = self.heap_index(class);
-        let address = self.heaps[heap].1.grow(tier, buffer.address().get(), bytes)?;
-        self.insert(buffer, class, Contents::Shared(heap, tier));
-        Some(address)
+        let heap = self.heap_index(supply);
+        self.blocks.get_mut(&base)?.contents = Contents::Shared(heap, tier);
+        self.heaps[heap].1.grow(tier, base, bytes)
     }
 
-    pub fn insert(&mut self, buffer: Arc<Buffer>, class: MemoryClass, contents: Contents) {
-        self.blocks.insert(buffer.address().get(), Block { buffer, class, contents });
+    pub fn insert(
+        &mut self,
+        buffer: Arc<Buffer>,
+        class: MemoryClass,
+        origin: Origin,
+        contents: Contents,
+    ) {
+        self.blocks.insert(buffer.address().get(), Block { buffer, class, origin, contents });
     }
 
     /// Gives the buffer back if part of `host` is the runtime's own, or has an alias already.
@@ -90,17 +110,20 @@ impl Registry {
             .aliases
             .range(host.clone())
             .map(|_| ())
-            .chain(self.blocks.range(host.clone()).map(|_| ()));
+            .chain(self.blocks.range(host.clone()).map(|_| ()))
+            .chain(self.regions.range(host.clone()).map(|_| ()));
         if starts.next().is_some() || self.owns(host.start) || self.find(host.start).is_some() {
             return Err(buffer);
         }
         self.aliases.insert(host.start, buffer.address().get());
-        self.insert(buffer, class, Contents::Alias(host));
+        self.insert(buffer, class, Origin::Registered, Contents::Alias(host));
         Ok(())
     }
 
     pub fn remove(&mut self, base: u64) -> Option<Arc<Buffer>> {
-        self.blocks.remove(&base).map(|block| block.buffer)
+        let buffer = self.blocks.remove(&base)?.buffer;
+        self.forget_all(base..base + buffer.size() as u64);
+        Some(buffer)
     }
 
     fn block(&self, address: u64) -> Option<(u64, &Block)> {
@@ -108,19 +131,24 @@ impl Registry {
         (address - base < block.buffer.size() as u64).then_some((base, block))
     }
 
-    /// Whether the address lies in one of the runtime's buffers, allocated or not.
+    /// Whether the address lies in one of the runtime's buffers or regions, allocated or not.
     pub fn owns(&self, address: u64) -> bool {
-        self.block(address).is_some()
+        self.block(address).is_some() || self.region(address).is_some()
     }
 
-    pub fn find(&self, address: u64) -> Option<Allocation> {
+    /// The allocation that holds an address, unless it is a region's, and its buffer.
+    #[inline]
+    pub fn find(&self, address: u64) -> Option<(Allocation, &Arc<Buffer>)> {
         let (base, block) = self
             .block(address)
             .or_else(|| self.block(*self.aliases.range(..=address).next_back()?.1))?;
         let gpu = match &block.contents {
             Contents::Whole(bytes) => base..base + bytes,
             Contents::Shared(heap, tier) => self.heaps[*heap].1.find(*tier, address)?,
-            Contents::Code(_) | Contents::Registered => base..base + block.buffer.size() as u64,
+            Contents::Sealed(live) => {
+                live.range(..=address).next_back().map(|(&start, &end)| start..end)?
+            }
+            Contents::Code(_) | Contents::Lent => base..base + block.buffer.size() as u64,
             Contents::Alias(host) => {
                 let start = base + host.start % PAGE_SIZE as u64;
                 start..start + (host.end - host.start)
@@ -128,29 +156,47 @@ impl Registry {
         };
         let host = if let Contents::Alias(host) = &block.contents { host } else { &gpu };
         let range = [&gpu, host].into_iter().find(|range| range.contains(&address))?;
-        Some(Allocation {
+        let found = Allocation {
             address: GpuAddress::new(range.start),
             starts: [gpu.start, host.start],
             bytes: (range.end - range.start) as usize,
             class: block.class,
+            origin: block.origin,
             can_be_freed: block.holds_allocations(),
-        })
+            sync_memops: self.sync_memops(gpu.start),
+        };
+        Some((found, &block.buffer))
     }
 
     /// Frees the allocation that starts at `address`, if there is one.
     pub(super) fn free(&mut self, address: u64) -> Option<Option<Arc<Buffer>>> {
-        let (base, block) = self.block(address)?;
-        let surplus = match block.contents {
+        let (&base, block) = self.blocks.range_mut(..=address).next_back()?;
+        let surplus = match &mut block.contents {
             Contents::Whole(_) if base == address => Some(base),
-            Contents::Shared(heap, tier) => self.heaps[heap].1.free(tier, address).ok()?,
+            &mut Contents::Shared(heap, tier) => self.heaps[heap].1.free(tier, address).ok()?,
+            Contents::Sealed(live) => {
+                live.remove(&address).map(|_| live.is_empty().then_some(base))?
+            }
             _ => return None,
         };
+        self.forget(address);
         Some(surplus.and_then(|base| self.remove(base)))
     }
 
+    /// Stops allocating from the buffer that holds an allocated address.
+    pub(super) fn seal(&mut self, address: u64) -> Option<(Allocation, Arc<Buffer>)> {
+        let (found, buffer) =
+            self.find(address).filter(|found| found.0.origin == Origin::Allocated)?;
+        let (base, buffer) = (buffer.address().get(), buffer.clone());
+        let contents = &mut self.blocks.get_mut(&base)?.contents;
+        if let Contents::Shared(heap, tier) = *contents {
+            *contents = Contents::Sealed(self.heaps[heap].1.evict(tier, base));
+        }
+        Some((found, buffer))
+    }
+
     pub(super) fn unregister(&mut self, base: u64) -> Option<Arc<Buffer>> {
-        matches!(self.blocks.get(&base)?.contents, Contents::Registered)
-            .then(|| self.remove(base))?
+        matches!(self.blocks.get(&base)?.contents, Contents::Lent).then(|| self.remove(base))?
     }
 
     pub(super) fn remove_alias(&mut self, host: u64) -> Option<Arc<Buffer>> {
@@ -161,15 +207,62 @@ impl Registry {
     pub(super) fn remove_allocations(&mut self, device: usize) -> Vec<Arc<Buffer>> {
         self.heaps
             .iter_mut()
-            .filter(|(class, _)| class.device == device)
+            .filter(|(supply, _)| supply.class.device == device)
             .for_each(|(_, heap)| *heap = Heap::default());
         self.aliases.retain(|_, base| self.blocks[base].class.device != device);
         let is_users = |block: &Block| {
             block.holds_allocations() || matches!(block.contents, Contents::Alias(_))
         };
-        let blocks =
-            self.blocks.extract_if(.., |_, block| block.class.device == device && is_users(block));
-        blocks.map(|(_, block)| block.buffer).collect()
+        let own =
+            self.blocks.iter().filter(|(_, block)| block.class.device == device && is_users(block));
+        let bases: Vec<_> = own.map(|(&base, _)| base).collect();
+        bases.into_iter().filter_map(|base| self.remove(base)).collect()
+    }
+
+    /// The buffers in a device's own memory.
+    pub(super) fn device_buffers(&self, device: usize) -> Vec<Arc<Buffer>> {
+        let is_own =
+            |block: &&Block| block.class.kind == MemoryKind::Device && block.class.device == device;
+        self.blocks.values().filter(is_own).map(|block| block.buffer.clone()).collect()
+    }
+
+    pub(super) fn add_region(&mut self, range: Range<u64>, region: Arc<dyn Region>) {
+        self.regions.insert(range.start, (range.end, region));
+    }
+
+    pub(super) fn remove_region(&mut self, start: u64) -> Option<Arc<dyn Region>> {
+        let (end, region) = self.regions.remove(&start)?;
+        self.forget_all(start..end);
+        Some(region)
+    }
+
+    pub(super) fn region(&self, address: u64) -> Option<Arc<dyn Region>> {
+        let (_, (end, region)) = self.regions.range(..=address).next_back()?;
+        (address < *end).then(|| region.clone())
+    }
+
+    pub(super) fn regions(&self) -> Vec<Arc<dyn Region>> {
+        self.regions.values().map(|(_, region)| region.clone()).collect()
+    }
+
+    pub(super) fn notes(&mut self, start: u64) -> &mut Notes {
+        self.notes.entry(start).or_insert_with(|| {
+            self.last_id += 1;
+            Notes { id: self.last_id, sync_memops: false }
+        })
+    }
+
+    #[inline]
+    pub(super) fn sync_memops(&self, start: u64) -> bool {
+        self.notes.get(&start).is_some_and(|notes| notes.sync_memops)
+    }
+
+    pub(super) fn forget(&mut self, start: u64) {
+        self.notes.remove(&start);
+    }
+
+    fn forget_all(&mut self, starts: Range<u64>) {
+        self.notes.extract_if(starts, |_, _| true).for_each(drop);
     }
 
     /// Takes the idle buffers out of every heap.

@@ -11,7 +11,7 @@ pub(crate) use hidden::Hidden;
 pub(crate) use plan::{Field, Plan};
 
 use crate::{
-    Device, Error, MemoryClass, MemoryKind, RawArguments, Result, Shape, Stream,
+    Device, Error, MemoryClass, MemoryKind, Origin, RawArguments, Result, Shape, Stream,
     code::{self, CodeObject, KernelKind},
     memory::Contents,
 };
@@ -109,6 +109,7 @@ impl Device {
         self.runtime().0.memory.lock().insert(
             Arc::new(buffer),
             class,
+            Origin::Module,
             Contents::Code(object.clone()),
         );
     }

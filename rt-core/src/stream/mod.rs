@@ -161,6 +161,7 @@ impl Stream {
             .iter()
             .chain(&own)
             .try_for_each(|marker| self.device.runtime().wait_for(&marker.signal))?;
+        self.device.runtime().0.pools.after_wait(self.device.runtime());
         self.device.runtime().check()
     }
 

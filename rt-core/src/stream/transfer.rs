@@ -6,6 +6,7 @@
 use super::{Turn, builtin::Source};
 use crate::{
     Error, Event, MemoryKind, Plain, Result, Stream,
+    memory::{Access, Location, Place},
     queue::{Need, sdma},
 };
 use amdgpu_pm4::GpuAddress;
@@ -18,16 +19,6 @@ const STAGING_BYTES: usize = 512 << 10;
 
 /// One end of a copy: where it lies, and its address for the GPU and for the CPU.
 struct End(Place, GpuAddress, *mut u8);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
-    /// The memory of the stream's GPU.
-    Local,
-    /// The memory of another GPU.
-    Peer(usize),
-    Pinned,
-    Pageable,
-}
 
 fn gpu_address(pointer: *const u8) -> GpuAddress {
     GpuAddress::new(pointer.expose_provenance() as u64)
@@ -47,8 +38,8 @@ impl Stream {
         if bytes == 0 {
             return self.device.runtime().check();
         }
-        let End(target, to, dst) = self.locate(gpu_address(dst), bytes)?;
-        let End(source, from, src) = self.locate(gpu_address(src), bytes)?;
+        let End(target, to, dst) = self.locate(gpu_address(dst), bytes, Access::Write)?;
+        let End(source, from, src) = self.locate(gpu_address(src), bytes, Access::Read)?;
         // SAFETY: the runtime's own ranges have been checked, and the caller vouches for the rest.
         unsafe {
             match (target, source) {
@@ -63,13 +54,16 @@ impl Stream {
                 (Pinned | Pageable, Pinned | Pageable) => {
                     self.synchronize().map(|()| ptr::copy(src, dst, bytes))
                 }
-                (Peer(owner), Pinned | Pageable) | (Pinned | Pageable, Peer(owner)) => {
+                (Peer { owner, .. }, Pinned | Pageable)
+                | (Pinned | Pageable, Peer { owner, .. }) => {
                     self.on_peer(owner, |stream| stream.copy_raw(dst, src, bytes))
                 }
-                (Peer(owner), Peer(other)) if owner == other => {
+                (Peer { owner, .. }, Peer { owner: other, .. }) if owner == other => {
                     self.on_peer(owner, |stream| stream.copy_raw(dst, src, bytes))
                 }
-                (Local | Peer(_), Local | Peer(_)) => self.copy_through_host(dst, src, bytes),
+                (Local | Peer { .. }, Local | Peer { .. }) => {
+                    self.copy_through_host(dst, src, bytes)
+                }
             }
         }
     }
@@ -104,12 +98,12 @@ impl Stream {
         if bytes == 0 {
             return self.device.runtime().check();
         }
-        let End(place, dst, _) = self.locate(dst, bytes)?;
+        let End(place, dst, _) = self.locate(dst, bytes, Access::Write)?;
         // SAFETY: the range has been checked.
         unsafe {
             match place {
                 Place::Local | Place::Pinned => self.fill_by_kernel(dst, pattern, bytes),
-                Place::Peer(owner) => {
+                Place::Peer { owner, .. } => {
                     self.on_peer(owner, |stream| stream.fill_by_kernel(dst, pattern, bytes))
                 }
                 Place::Pageable => Err(Error::NotAllocated(dst)),
@@ -117,35 +111,17 @@ impl Stream {
         }
     }
 
-    fn locate(&self, address: GpuAddress, bytes: usize) -> Result<End> {
-        let registry = self.device.runtime().0.memory.lock();
-        let Some(found) = registry.find(address.get()) else {
-            let is_bad = address.is_null() || registry.owns(address.get());
-            let end = End(
-                Place::Pageable,
-                address,
-                ptr::with_exposed_provenance_mut(address.get() as usize),
-            );
-            return if is_bad { Err(Error::NotAllocated(address)) } else { Ok(end) };
-        };
-        let available = found.bytes - (address - found.address) as usize;
-        if bytes > available {
-            return Err(Error::Overrun { address, bytes, available });
-        }
-        let place = match found.class.kind {
-            MemoryKind::Pinned => Place::Pinned,
-            MemoryKind::Device if found.class.device == self.device.index() => Place::Local,
-            MemoryKind::Device => Place::Peer(found.class.device),
-        };
-        Ok(End(place, found.for_gpu(address), found.for_host(address)))
+    fn locate(&self, address: GpuAddress, bytes: usize, access: Access) -> Result<End> {
+        let Location { place, gpu, host, .. } = self.device.locate(address, bytes, access)?;
+        Ok(End(place, gpu, host))
     }
 
     /// The GPU's address for a range, if that lies in one allocation that it maps.
     pub(super) fn mapped(&self, address: GpuAddress, bytes: usize) -> Result<GpuAddress> {
-        let End(place, address, _) = self.locate(address, bytes)?;
+        let End(place, address, _) = self.locate(address, bytes, Access::Write)?;
         match place {
             Place::Local | Place::Pinned => Ok(address),
-            Place::Peer(_) => Err(Error::Invalid("the memory is another GPU's")),
+            Place::Peer { .. } => Err(Error::Invalid("the memory is another GPU's")),
             Place::Pageable => Err(Error::NotAllocated(address)),
         }
     }

@@ -1,6 +1,8 @@
 //! `cargo xtask bench`: see docs/performance.md.
 
 mod calls;
+mod count;
+mod graphs;
 
 use crate::{cargo, dist};
 use anyhow::Result;
@@ -23,6 +25,7 @@ impl Bench {
             bench.arg("--bench=throughput").run()?;
             println!();
         }
-        calls::run(!self.check)
+        calls::run(!self.check)?;
+        graphs::run(!self.check)
     }
 }

@@ -342,6 +342,17 @@ unsafe impl Host for SimHost {
         Ok(())
     }
 
+    unsafe fn map_pages(&self, at: NonNull<u8>, len: usize, _: Option<u32>) -> Result<(), Errno> {
+        self.count(|calls| &mut calls.map);
+        self.reserved(at, len);
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::FIXED);
+        // SAFETY: The range is reserved and unused.
+        unsafe { mm::mmap_anonymous(at.as_ptr().cast(), len, access, flags) }
+            .map(drop)
+            .map_err(errno)
+    }
+
     unsafe fn unmap(&self, at: NonNull<u8>, len: usize) -> Result<(), Errno> {
         self.count(|calls| &mut calls.unmap);
         let range = self.reserved(at, len);

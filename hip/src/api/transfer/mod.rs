@@ -236,3 +236,59 @@ export!(
         Ok(())
     }
 );
+
+unsupported! {
+    crate::types::hipError_t = crate::types::hipErrorNotSupported;
+    hipDrvMemcpy2DUnaligned
+    hipDrvMemcpy3D
+    hipDrvMemcpy3DAsync
+    hipMemcpy2D
+    hipMemcpy2DArrayToArray
+    hipMemcpy2DAsync
+    hipMemcpy2DAsync_spt
+    hipMemcpy2DFromArray
+    hipMemcpy2DFromArrayAsync
+    hipMemcpy2DFromArrayAsync_spt
+    hipMemcpy2DFromArray_spt
+    hipMemcpy2DToArray
+    hipMemcpy2DToArrayAsync
+    hipMemcpy2DToArrayAsync_spt
+    hipMemcpy2DToArray_spt
+    hipMemcpy2D_spt
+    hipMemcpy3D
+    hipMemcpy3DAsync
+    hipMemcpy3DAsync_spt
+    hipMemcpy3DBatchAsync
+    hipMemcpy3DPeer
+    hipMemcpy3DPeerAsync
+    hipMemcpy3D_spt
+    hipMemcpyAtoA
+    hipMemcpyAtoD
+    hipMemcpyAtoH
+    hipMemcpyAtoHAsync
+    hipMemcpyBatchAsync
+    hipMemcpyDtoA
+    hipMemcpyFromArray
+    hipMemcpyFromArray_spt
+    hipMemcpyHtoA
+    hipMemcpyHtoAAsync
+    hipMemcpyParam2D
+    hipMemcpyParam2DAsync
+    hipMemcpyPeer
+    hipMemcpyPeerAsync
+    hipMemcpyToArray
+    hipMemset2D
+    hipMemset2DAsync
+    hipMemset2DAsync_spt
+    hipMemset2D_spt
+    hipMemset3D
+    hipMemset3DAsync
+    hipMemset3DAsync_spt
+    hipMemset3D_spt
+    hipMemsetD2D16
+    hipMemsetD2D16Async
+    hipMemsetD2D32
+    hipMemsetD2D32Async
+    hipMemsetD2D8
+    hipMemsetD2D8Async
+}

@@ -1,0 +1,3 @@
+//! A buffer that grows in place.
+
+fn main() {}

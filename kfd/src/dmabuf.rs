@@ -1,0 +1,1 @@
+//! Buffers as descriptors, which other processes and drivers can take (M12).

@@ -1,0 +1,1 @@
+//! Memory that is mapped apart from its allocation (M13).

@@ -1,0 +1,1 @@
+//! Graphs: work that is prepared once, and replayed.

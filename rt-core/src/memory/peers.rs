@@ -1,0 +1,63 @@
+//! One GPU's access to another's memory (M5).
+
+use crate::{Device, Error, Result};
+use alloc::{collections::BTreeSet, vec::Vec};
+use kfd::{Buffer, Errno, topology::PeerLink};
+
+/// Each owner of memory, with a device that has been given access to it.
+pub(crate) type Peers = BTreeSet<(usize, usize)>;
+
+impl Device {
+    /// How it reaches the memory of `peer`, if it can.
+    pub fn link_to(&self, peer: &Device) -> Option<PeerLink> {
+        self.peer_links().iter().find(|link| link.node == peer.node().index).copied()
+    }
+
+    /// Lets its kernels use the memory that is allocated on `peer`, now or later. Pools and
+    /// mappings have access lists of their own. Returns false if they could already.
+    pub fn enable_peer_access(&self, peer: &Device) -> Result<bool> {
+        self.same_runtime(peer)?;
+        if self.link_to(peer).is_none() {
+            return Err(Error::NoPeerAccess { device: self.index(), peer: peer.index() });
+        }
+        let (shared, gpu, pair) = (&self.runtime().0, self.gpu()?, (peer.index(), self.index()));
+        // From here on, whoever allocates maps the memory here too.
+        if !shared.peers.lock().insert(pair) {
+            return Ok(false);
+        }
+        let map_all = || {
+            let buffers = shared.memory.lock().device_buffers(peer.index());
+            buffers.iter().try_for_each(|buffer| buffer.map_on(gpu))?;
+            let regions = shared.memory.lock().regions();
+            regions.iter().try_for_each(|region| region.admit_peer(self, peer.index()))
+        };
+        map_all().map(|()| true).inspect_err(|_| _ = shared.peers.lock().remove(&pair))
+    }
+
+    /// Stops mapping the later allocations of `peer`. Returns false if access was not enabled.
+    pub fn disable_peer_access(&self, peer: &Device) -> Result<bool> {
+        self.same_runtime(peer)?;
+        Ok(self.runtime().0.peers.lock().remove(&(peer.index(), self.index())))
+    }
+
+    /// Maps a buffer of this device on its peers. So that one which is enabled meanwhile does not
+    /// miss it, the buffer is in the registry, or in a region, already.
+    pub(crate) fn map_on_peers(&self, buffer: &Buffer) -> Result<()> {
+        let (runtime, owner) = (self.runtime(), self.index());
+        let peers: Vec<_> =
+            runtime.0.peers.lock().range((owner, 0)..(owner + 1, 0)).map(|pair| pair.1).collect();
+        peers.into_iter().try_for_each(|peer| Ok(buffer.map_on(runtime.device(peer)?.gpu()?)?))
+    }
+
+    /// Maps a buffer of device `owner` here, for a copy. Returns false if that cannot be done.
+    pub(crate) fn map_from_peer(&self, buffer: &Buffer, owner: usize) -> Result<bool> {
+        if self.link_to(&self.runtime().device(owner)?).is_none() {
+            return Ok(false);
+        }
+        match buffer.map_on(self.gpu()?) {
+            // The driver has conditions that the topology does not show (linux: kfd_mem_attach).
+            Err(error) if error.errno == Errno::EINVAL => Ok(false),
+            result => Ok(result.map(|()| true)?),
+        }
+    }
+}

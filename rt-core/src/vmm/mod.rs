@@ -1,0 +1,1 @@
+//! Reserved addresses, and memory that is mapped into them.

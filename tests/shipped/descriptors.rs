@@ -1,0 +1,1 @@
+//! Our image and sampler descriptors, beside those that AMD's runtime builds.
