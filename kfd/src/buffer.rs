@@ -1,6 +1,7 @@
 //! Memory that the driver allocates and maps into GPUs' address spaces.
 
-use crate::{Errno, Error, Gpu, Mutex, PAGE_SIZE, Result, addresses::Reservation, uapi};
+use crate::dmabuf::{DmaBuf, DmaBufInfo};
+use crate::{Errno, Error, Fd, Gpu, Mutex, PAGE_SIZE, Result, addresses::Reservation, uapi};
 use alloc::{sync::Arc, vec::Vec};
 use amdgpu_pm4::GpuAddress;
 use core::{
@@ -57,7 +58,7 @@ impl Placement {
 
 impl BufferKind {
     /// The flags that ROCr uses for each kind (libhsakmt: fmm.c).
-    fn flags(self) -> u32 {
+    pub(crate) fn flags(self) -> u32 {
         use uapi::*;
         let host = KFD_IOC_ALLOC_MEM_FLAGS_GTT | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT;
         let vram = KFD_IOC_ALLOC_MEM_FLAGS_VRAM;
@@ -112,9 +113,48 @@ impl Buffer {
     /// Allocates at least `len` bytes and maps them on `gpu`. Their contents are unspecified.
     pub fn new(gpu: &Arc<Gpu>, kind: BufferKind, len: usize) -> Result<Self> {
         let len = whole_pages(len)?;
-        let reservation = Reservation::new(gpu.driver(), len)?;
+        Self::in_reservation(gpu, kind, Reservation::new(gpu.driver(), len)?, len)
+    }
+
+    /// [`new`](Self::new), at the addresses of a reservation of `len` bytes.
+    pub(crate) fn in_reservation(
+        gpu: &Arc<Gpu>,
+        kind: BufferKind,
+        reservation: Reservation,
+        len: usize,
+    ) -> Result<Self> {
         // SAFETY: the addresses are reserved.
         unsafe { Self::create(gpu, kind, reservation.start(), len, Some(reservation), None) }
+    }
+
+    /// Maps the whole of a dma-buf on `gpu`, at a new address (M12). The descriptor stays the
+    /// caller's. The CPU cannot touch an import, so its placement is [`Placement::Vram`].
+    ///
+    /// Before Linux 6.8, `gpu` must be the one that the memory was allocated through.
+    pub fn import(gpu: &Arc<Gpu>, dmabuf: Fd) -> Result<Self> {
+        let driver = gpu.driver();
+        let len = whole_pages(DmaBufInfo::of(driver, dmabuf)?.size)?;
+        let reservation = Reservation::new(driver, len)?;
+        let start = reservation.start();
+        let request = uapi::ImportDmabufArgs {
+            va_addr: start.as_ptr().expose_provenance() as u64,
+            gpu_id: gpu.id(),
+            dmabuf_fd: dmabuf.0 as u32,
+            handle: 0,
+        };
+        // SAFETY: the addresses are reserved.
+        let handle = unsafe { driver.file.ioctl(request) }?.handle;
+        let buffer = Self::own(gpu, handle, Placement::Vram.data(), start, len, Some(reservation));
+        buffer.map_on(gpu)?;
+        Ok(buffer)
+    }
+
+    /// A new descriptor for the whole buffer, which must not be the process's own pages (M12).
+    pub fn export(&self) -> Result<DmaBuf> {
+        if self.kind.placement == Placement::User {
+            return Err(Error { operation: "exporting the process's pages", errno: Errno::EPERM });
+        }
+        DmaBuf::export(self.owner.driver(), self.handle)
     }
 
     /// Allocates host memory on a NUMA node. The driver's own takes no heed of nodes, so as in ROCr
@@ -175,23 +215,35 @@ impl Buffer {
         };
         // SAFETY: the caller vouches for the addresses.
         let allocated = unsafe { driver.file.ioctl(request) }?;
-        let mut buffer = Self {
-            handle: allocated.handle,
-            kind,
-            start,
-            len,
-            reservation,
-            mapped_on: Mutex::new(driver.host(), Vec::new()),
-            shared: AtomicBool::new(false),
-            owner: gpu.clone(),
-            freeable: true,
-        };
+        let mut buffer = Self::own(gpu, allocated.handle, kind, start, len, reservation);
         let needs_cpu_mapping = !matches!(kind.placement, Placement::Vram | Placement::User);
         if let Some(reservation) = buffer.reservation.as_mut().filter(|_| needs_cpu_mapping) {
             reservation.map(&gpu.render.0, allocated.mmap_offset)?;
         }
         buffer.map_on(gpu)?;
         Ok(buffer)
+    }
+
+    /// Takes charge of a new handle.
+    fn own(
+        gpu: &Arc<Gpu>,
+        handle: u64,
+        kind: BufferKind,
+        start: NonNull<u8>,
+        len: usize,
+        reservation: Option<Reservation>,
+    ) -> Self {
+        Self {
+            handle,
+            kind,
+            start,
+            len,
+            reservation,
+            mapped_on: Mutex::new(gpu.driver().host(), Vec::new()),
+            shared: AtomicBool::new(false),
+            owner: gpu.clone(),
+            freeable: true,
+        }
     }
 
     /// Lets `gpu` touch the buffer (M2). Doing so again changes nothing.
@@ -211,6 +263,28 @@ impl Buffer {
             self.shared.store(mapped_on.len() > 1, Relaxed);
         }
         Ok(())
+    }
+
+    /// Undoes [`map_on`](Self::map_on), if that was done. It does not wait for the GPU (M4).
+    pub fn unmap_from(&self, gpu: &Gpu) -> Result<()> {
+        let mut mapped_on = self.mapped_on.lock();
+        if let Some(index) = mapped_on.iter().position(|&id| id == gpu.id()) {
+            self.unmap(&[gpu.id()])?;
+            mapped_on.swap_remove(index);
+            self.shared.store(mapped_on.len() > 1, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn unmap(&self, gpu_ids: &[u32]) -> Result<()> {
+        let request = uapi::UnmapMemoryFromGpuArgs {
+            handle: self.handle,
+            device_ids_array_ptr: gpu_ids.as_ptr() as u64,
+            n_devices: gpu_ids.len() as u32,
+            n_success: 0,
+        };
+        // SAFETY: the array is as long as the count says.
+        unsafe { self.owner.driver().file.ioctl(request) }.map(drop)
     }
 
     /// Whether more than one GPU maps it.
@@ -250,18 +324,11 @@ impl Buffer {
     }
 
     fn free(&mut self) -> Result<()> {
-        let file = &self.owner.driver().file;
-        let mapped_on = self.mapped_on.get_mut();
-        let unmap = uapi::UnmapMemoryFromGpuArgs {
-            handle: self.handle,
-            device_ids_array_ptr: mapped_on.as_ptr() as u64,
-            n_devices: mapped_on.len() as u32,
-            n_success: 0,
-        };
+        let mapped_on = core::mem::take(self.mapped_on.get_mut());
         if !mapped_on.is_empty() {
-            // SAFETY: the array is as long as the count says.
-            unsafe { file.ioctl(unmap) }?;
+            self.unmap(&mapped_on)?;
         }
+        let file = &self.owner.driver().file;
         // SAFETY: the argument holds no address.
         unsafe { file.ioctl(uapi::FreeMemoryOfGpuArgs { handle: self.handle }) }?;
         Ok(())

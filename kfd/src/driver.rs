@@ -74,6 +74,8 @@ impl Version {
     pub const SVM: Self = Self { major: 1, minor: 5 };
     /// The query for free memory.
     pub const AVAILABLE_MEMORY: Self = Self { major: 1, minor: 9 };
+    /// Buffers can be exported as dma-bufs.
+    pub const EXPORT_DMABUF: Self = Self { major: 1, minor: 12 };
     /// Reports of wave and packet errors.
     pub const RUNTIME_ENABLE: Self = Self { major: 1, minor: 13 };
     /// Ages, which let several threads wait for one event.
