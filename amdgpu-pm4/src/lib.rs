@@ -28,6 +28,7 @@ mod compare;
 pub mod descriptor;
 mod error;
 mod field;
+pub mod image;
 pub mod pm4;
 pub mod queue;
 pub mod scratch;

@@ -3,6 +3,7 @@
 
 mod aql;
 mod descriptors;
+mod images;
 mod pm4;
 mod sdma;
 
