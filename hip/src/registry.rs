@@ -3,7 +3,10 @@
 
 use crate::{
     Result,
-    api::module::{FUNCTIONS, Function},
+    api::{
+        module::{FUNCTIONS, Function},
+        texture,
+    },
     handles::lock,
     managed::Storage,
     process, spirv,
@@ -124,14 +127,17 @@ pub fn remove_binary(id: usize) {
     if process::is_forked() {
         return;
     }
-    let binary = {
+    let (binary, registered) = {
         let mut registry = lock(&REGISTRY);
         let Some((binary, registered)) = registry.binaries.remove(&id) else { return };
         registered
-            .into_iter()
-            .for_each(|(role, address)| _ = registry.symbols.remove(&(role, address, id)));
-        binary
+            .iter()
+            .for_each(|&(role, address)| _ = registry.symbols.remove(&(role, address, id)));
+        (binary, registered)
     };
+    for (_, address) in registered.into_iter().filter(|&(role, _)| role == Role::Variable) {
+        texture::forget_reference(address);
+    }
     binary.unload(|_| true);
 }
 

@@ -31,6 +31,14 @@ pub(crate) struct Generation {
     /// Whether SDMA may only upload, and never wait. gfx90a's first engine has a RAS fault in the
     /// other direction, and its polls can end early (ROCr: amd_gpu_agent.cpp, amd_blit_sdma.cpp).
     pub sdma_only_uploads: bool,
+    /// Whether the L2 cache snoops stores to the GPU's own memory, so that the CPU may write there,
+    /// as AMD's runtime does for kernel arguments (M8, M10).
+    #[allow(dead_code)]
+    pub snooped_vram: bool,
+    /// Whether it has the image instructions (LLVM: `FeatureImageInsts`).
+    pub images: bool,
+    /// Whether an array with slices may have the linear filter (clr: hip_texture.cpp).
+    pub filters_slices: bool,
     /// Built from `kernels/trap.s`.
     pub trap_handler: &'static [u8],
 }
@@ -44,6 +52,9 @@ const GFX90A: Generation = Generation {
     kernel_acquire: Scope::Agent,
     gws_barrier: true,
     sdma_only_uploads: true,
+    snooped_vram: false,
+    images: true,
+    filters_slices: false,
     trap_handler: include_bytes!("../kernels/trap-gfx90a.bin"),
 };
 
@@ -52,6 +63,8 @@ const GFX950: Generation = Generation {
     runs: 9_04_02..=9_05_00,
     gws_barrier: false,
     sdma_only_uploads: false,
+    snooped_vram: true,
+    images: false,
     trap_handler: include_bytes!("../kernels/trap-gfx9-4.bin"),
     ..GFX90A
 };
@@ -69,6 +82,7 @@ const GFX10_3: Generation = Generation {
     family: Family::Gfx10,
     vgpr_bytes_per_cu: &[256 * KIB],
     sdma_only_uploads: false,
+    filters_slices: true,
     trap_handler: include_bytes!("../kernels/trap-gfx10-3.bin"),
     ..GFX90A
 };
@@ -91,6 +105,9 @@ const GFX12_0: Generation = Generation {
     kernel_acquire: Scope::System,
     gws_barrier: false,
     sdma_only_uploads: false,
+    snooped_vram: false,
+    images: true,
+    filters_slices: true,
     trap_handler: include_bytes!("../kernels/trap-gfx12.bin"),
 };
 

@@ -123,10 +123,10 @@ fn value_of(attribute: hipDeviceAttribute_t, device: &Device) -> Result<c_int> {
             hipDeviceAttributeNumberOfXccs => saturate(device.node().num_xcc),
             hipDeviceAttributePciChipId => saturate(device.node().device_id),
             hipDeviceAttributeMaxAvailableVgprsPerThread => if all.major == 9 { 512 } else { 256 },
-            hipDeviceAttributeCanUseStreamWaitValue => 1,
-            hipDeviceAttributeImageSupport
-            | hipDeviceAttributeFineGrainSupport
-            | hipDeviceAttributeVirtualMemoryManagementSupported => 0,
+            hipDeviceAttributeImageSupport => device.texture_limits().is_ok().into(),
+            hipDeviceAttributeCanUseStreamWaitValue
+            | hipDeviceAttributeVirtualMemoryManagementSupported => 1,
+            hipDeviceAttributeFineGrainSupport => 0,
             _ => return Err(hipErrorInvalidValue.because(format_args!("attribute {} is not one that a device has", attribute.0))),
         }
     })

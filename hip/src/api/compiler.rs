@@ -75,6 +75,28 @@ export!(
         unsafe { register(binary, Role::Variable, shadow, name) }
     }
 
+    /// Notes the host variable that stands for a `texture<>`.
+    fn __hipRegisterTexture(
+        binary: *mut c_void,
+        shadow: *const c_void,
+        _host_name: *mut c_char,
+        name: *const c_char,
+    ) {
+        // SAFETY: clang passes a constant string.
+        unsafe { register(binary, Role::Variable, shadow, name) }
+    }
+
+    /// Notes the host variable that stands for a surface reference, which is set as any other is.
+    fn __hipRegisterSurface(
+        binary: *mut c_void,
+        shadow: *const c_void,
+        _host_name: *mut c_char,
+        name: *const c_char,
+    ) {
+        // SAFETY: clang passes a constant string.
+        unsafe { register(binary, Role::Variable, shadow, name) }
+    }
+
     /// Gives a `__managed__` variable its memory, and points the host's code at that.
     fn __hipRegisterManagedVar(
         binary: *mut c_void,

@@ -6,7 +6,7 @@ use crate::{
     types::*,
 };
 use core::ffi::c_int;
-use rt_core::{Device, MAX_BLOCK_THREADS};
+use rt_core::{Device, MAX_BLOCK_THREADS, texture::CUBE_FACES};
 use zerocopy::FromZeros;
 
 /// `text` and at least one NUL.
@@ -25,6 +25,11 @@ pub(crate) fn properties(device: &Device) -> Result<hipDeviceProp_tR0600> {
     let (shared, max_threads) = (gpu.shared_memory_bytes as usize, MAX_BLOCK_THREADS as c_int);
     let multi_device = (device.can_cooperate() && gpu.host_atomics).into();
     let uuid: [u8; 17] = c_array(gpu.uuid.trim_start_matches("GPU-"));
+    let [side, slices, linear_bytes] = device
+        .texture_limits()
+        .map_or([0; 3], |limits| [limits.side, limits.slices, limits.linear_bytes])
+        .map(|limit| limit.min(c_int::MAX as usize) as c_int);
+    let cubes = slices / CUBE_FACES as c_int;
     Ok(hipDeviceProp_tR0600 {
         name: c_array(&gpu.name),
         gcnArchName: c_array(&device.target().to_string()),
@@ -61,14 +66,35 @@ pub(crate) fn properties(device: &Device) -> Result<hipDeviceProp_tR0600> {
         memoryBusWidth: gpu.memory_bus_bits as c_int,
         l2CacheSize: gpu.l2_cache_bytes as c_int,
         persistingL2CacheMaxSize: gpu.l2_cache_bytes as c_int,
-        textureAlignment: ALIGNMENT,
-        texturePitchAlignment: ALIGNMENT,
-        surfaceAlignment: ALIGNMENT,
         isLargeBar: gpu.large_bar.into(),
         ECCEnabled: gpu.ecc.into(),
         hostNativeAtomicSupported: gpu.host_atomics.into(),
         asyncEngineCount: device.node().num_sdma_engines as c_int,
         deviceOverlap: (device.node().num_sdma_engines > 0).into(),
+
+        textureAlignment: ALIGNMENT,
+        texturePitchAlignment: ALIGNMENT,
+        maxTexture1D: side,
+        maxTexture1DMipmap: side,
+        maxTexture1DLinear: linear_bytes,
+        maxTexture1DLayered: [side, slices],
+        maxTexture2D: [side; 2],
+        maxTexture2DMipmap: [side; 2],
+        maxTexture2DGather: [side; 2],
+        // The pitch is limited in elements, and the smallest has one byte.
+        maxTexture2DLinear: [side; 3],
+        maxTexture2DLayered: [side, side, slices],
+        maxTexture3D: [side, side, slices],
+        maxTextureCubemap: side,
+        maxTextureCubemapLayered: [side, cubes],
+        surfaceAlignment: ALIGNMENT,
+        maxSurface1D: side,
+        maxSurface1DLayered: [side, slices],
+        maxSurface2D: [side; 2],
+        maxSurface2DLayered: [side, side, slices],
+        maxSurface3D: [side, side, slices],
+        maxSurfaceCubemap: side,
+        maxSurfaceCubemapLayered: [side, cubes],
 
         cooperativeLaunch: device.can_cooperate().into(),
         cooperativeMultiDeviceLaunch: multi_device,
@@ -77,6 +103,10 @@ pub(crate) fn properties(device: &Device) -> Result<hipDeviceProp_tR0600> {
         canMapHostMemory: 1,
         hostRegisterSupported: 1,
         unifiedAddressing: 1,
+        memoryPoolsSupported: 1,
+        // hipMemHandleTypePosixFileDescriptor
+        memoryPoolSupportedHandleTypes: 1,
+        ipcEventSupported: 1,
         concurrentKernels: 1,
         streamPrioritiesSupported: 1,
         globalL1CacheSupported: 1,

@@ -1,73 +1,81 @@
-//! Arrays, textures and surfaces.
+//! Arrays, textures and surfaces (B51 to B55). Copies of arrays are with the other copies.
 
-unsupported! {
-    crate::types::hipError_t = crate::types::hipErrorNotSupported;
-    hipArray3DCreate
-    hipArray3DGetDescriptor
-    hipArrayCreate
-    hipArrayDestroy
-    hipArrayGetDescriptor
-    hipArrayGetInfo
-    hipBindTexture
-    hipBindTexture2D
-    hipBindTextureToArray
-    hipBindTextureToMipmappedArray
-    hipCreateSurfaceObject
-    hipCreateTextureObject
-    hipDestroySurfaceObject
-    hipDestroyTextureObject
-    hipDeviceGetTexture1DLinearMaxWidth
-    hipFreeArray
-    hipFreeMipmappedArray
-    hipGetChannelDesc
-    hipGetMipmappedArrayLevel
-    hipGetTextureAlignmentOffset
-    hipGetTextureObjectResourceDesc
-    hipGetTextureObjectResourceViewDesc
-    hipGetTextureObjectTextureDesc
-    hipGetTextureReference
-    hipMalloc3DArray
-    hipMallocArray
-    hipMallocMipmappedArray
-    hipMipmappedArrayCreate
-    hipMipmappedArrayDestroy
-    hipMipmappedArrayGetLevel
-    hipModuleGetTexRef
-    hipTexObjectCreate
-    hipTexObjectDestroy
-    hipTexObjectGetResourceDesc
-    hipTexObjectGetResourceViewDesc
-    hipTexObjectGetTextureDesc
-    hipTexRefGetAddress
-    hipTexRefGetAddressMode
-    hipTexRefGetArray
-    hipTexRefGetBorderColor
-    hipTexRefGetFilterMode
-    hipTexRefGetFlags
-    hipTexRefGetFormat
-    hipTexRefGetMaxAnisotropy
-    hipTexRefGetMipMappedArray
-    hipTexRefGetMipmapFilterMode
-    hipTexRefGetMipmapLevelBias
-    hipTexRefGetMipmapLevelClamp
-    hipTexRefSetAddress
-    hipTexRefSetAddress2D
-    hipTexRefSetAddressMode
-    hipTexRefSetArray
-    hipTexRefSetBorderColor
-    hipTexRefSetFilterMode
-    hipTexRefSetFlags
-    hipTexRefSetFormat
-    hipTexRefSetMaxAnisotropy
-    hipTexRefSetMipmapFilterMode
-    hipTexRefSetMipmapLevelBias
-    hipTexRefSetMipmapLevelClamp
-    hipTexRefSetMipmappedArray
-    hipUnbindTexture
+mod accessors;
+mod array;
+mod binding;
+mod description;
+mod format;
+mod mipmap;
+mod object;
+mod reference;
+
+pub use {accessors::*, array::*, binding::*, mipmap::*, object::*, reference::*};
+
+use crate::{Result, handles::lock, process::current_device, types::*};
+use rt_core::Device;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+/// What a pointer argument points to.
+fn given<T: Copy>(pointer: Option<&T>, what: &str) -> Result<T> {
+    pointer.copied().ok_or_else(|| hipErrorInvalidValue.because(format_args!("the {what} is null")))
 }
 
-unsupported! {
-    () = ();
-    __hipRegisterSurface
-    __hipRegisterTexture
+/// The calling thread's device, if it has image hardware.
+fn image_device() -> Result<&'static Device> {
+    let device = current_device()?;
+    device.texture_limits()?;
+    Ok(device)
+}
+
+/// Objects whose handles must be addresses, because a kernel or the program reads through them.
+struct ByAddress<T> {
+    what: &'static str,
+    objects: Mutex<BTreeMap<usize, Arc<T>>>,
+}
+
+impl<T> ByAddress<T> {
+    const fn new(what: &'static str) -> Self {
+        Self { what, objects: Mutex::new(BTreeMap::new()) }
+    }
+
+    fn insert(&self, address: usize, object: Arc<T>) {
+        lock(&self.objects).insert(address, object);
+    }
+
+    fn get(&self, address: usize, code: hipError_t) -> Result<Arc<T>> {
+        lock(&self.objects).get(&address).cloned().ok_or_else(|| self.refuse(address, code))
+    }
+
+    /// Dropping the object may wait for the GPU, so it leaves the lock first.
+    fn take(&self, address: usize) -> Option<Arc<T>> {
+        lock(&self.objects).remove(&address)
+    }
+
+    fn remove(&self, address: usize, code: hipError_t) -> Result<Arc<T>> {
+        self.take(address).ok_or_else(|| self.refuse(address, code))
+    }
+
+    fn take_all(&self, matches: impl Fn(&T) -> bool) -> Vec<(usize, Arc<T>)> {
+        lock(&self.objects).extract_if(.., |_, object| matches(object)).collect()
+    }
+
+    fn refuse(&self, address: usize, code: hipError_t) -> crate::Error {
+        match address {
+            0 => code.because(format_args!("the {} is null", self.what)),
+            _ => code.because(format_args!("{address:#x} is not a live {}", self.what)),
+        }
+    }
+}
+
+/// Destroys all of a device's arrays, objects and bindings, before its memory goes.
+#[allow(dead_code)]
+pub(crate) fn reset(device: &Device) {
+    reference::forget_device(device);
+    TEXTURES.take_all(|object| object.texture.device() == device);
+    SURFACES.take_all(|surface| surface.device() == device);
+    MIPMAPS.take_all(|mipmap| mipmap.whole.array.device() == device);
+    ARRAYS.remove_all(|array| array.array.device() == device);
 }
