@@ -2,6 +2,7 @@
 
 use crate::{
     Device, Error, Failure, Options, Result, Unavailable,
+    copy::Staging,
     device::DeviceState,
     discovery::discover,
     memory::{Peers, Registry},
@@ -24,6 +25,7 @@ pub struct Runtime(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     devices: Vec<Arc<DeviceState>>,
     pub pools: Pools,
+    pub staging: Staging,
     pub memory: Mutex<Registry>,
     pub peers: Mutex<Peers>,
     pub system: Lazy<System>,
@@ -74,6 +76,7 @@ impl Runtime {
                 .map(|(index, gpu)| Arc::new(DeviceState::new(&host, index, gpu, xnack)))
                 .collect(),
             pools: Pools::new(&host),
+            staging: Staging::new(&host),
             memory: Mutex::new(&host, Registry::default()),
             peers: Mutex::new(&host, Peers::new()),
             system: Lazy::new(&host),

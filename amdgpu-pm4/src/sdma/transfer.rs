@@ -155,6 +155,57 @@ impl CopyRect {
 
     const ELEMENT: Field = Field::new("the element size", 29, 3);
 
+    /// The packets that together copy a box, with the widest elements that it allows. Here all
+    /// sizes count bytes, the surfaces' origins are zero, and their bases need no alignment.
+    ///
+    /// Gives none if a pitch is not whole dwords, or is too long for its field.
+    pub fn split(
+        family: Family,
+        dst: Surface,
+        src: Surface,
+        [width, height, depth]: [u32; 3],
+    ) -> Option<impl Iterator<Item = Self>> {
+        let layout = RectLayout::of(family);
+        let slice_pitch = move |side: Surface| if depth > 1 { side.slice_pitch } else { 0 };
+        let pitches = dst.pitch | src.pitch | slice_pitch(dst) | slice_pitch(src);
+        // A base is a whole dword, so the rest of an address becomes the origin, in elements.
+        let skew = |side: Surface| side.base.get() % 4;
+        let log2 = (pitches | u64::from(width) | skew(dst) | skew(src) | 16).trailing_zeros();
+        let fits = |side: Surface| {
+            skew(side) + u64::from(width) <= side.pitch
+                && layout.pitch.put_count(side.pitch >> log2).is_ok()
+                && layout.slice_pitch.put_count((slice_pitch(side) >> log2).max(1)).is_ok()
+        };
+        if !(pitches.is_multiple_of(4) && fits(dst) && fits(src)) {
+            return None;
+        }
+        let tile_of = move |side: Surface, start: [u32; 3]| {
+            let [x, y, z] = start.map(u64::from);
+            let offset = (x << log2) + y * side.pitch + z * slice_pitch(side);
+            Surface {
+                base: GpuAddress::new(side.base.get() - skew(side) + offset),
+                origin: [(skew(side) >> log2) as u32, 0, 0],
+                pitch: side.pitch >> log2,
+                slice_pitch: (slice_pitch(side) >> log2).max(1),
+            }
+        };
+        let steps = |end: u32, field: Field| {
+            let step = field.max() + 1;
+            (0..end).step_by(step as usize).map(move |start| (start, step.min(end - start)))
+        };
+        let RectLayout { x, y, z, .. } = layout;
+        Some(steps(depth, z).flat_map(move |(z, depth)| {
+            steps(height, y).flat_map(move |(y, height)| {
+                steps(width >> log2, x).map(move |(x, width)| Self {
+                    dst: tile_of(dst, [x, y, z]),
+                    src: tile_of(src, [x, y, z]),
+                    element_log2: log2 as u8,
+                    extent: [width, height, depth],
+                })
+            })
+        }))
+    }
+
     /// The packet's dwords.
     pub fn encode(self, family: Family) -> Result<[u32; Self::DWORDS], EncodeError> {
         if self.element_log2 > 4 {

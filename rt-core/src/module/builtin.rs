@@ -1,40 +1,28 @@
 //! The runtime's own kernels, from `kernels/builtin.hip`.
 
 use super::Plan;
-use crate::{Device, Error, Result, Shape, shared_memory::SharedMemory};
+use crate::{Device, Error, Result, shared_memory::SharedMemory};
 use kfd::Placement;
 
 const IMAGE: &[u8] = include_bytes!("../../kernels/builtin.hipfb");
 
-const BLOCK_THREADS: u32 = 256;
-const BYTES_PER_THREAD: usize = 16;
-/// Enough blocks to hide the latency of memory. Each loops over its share.
-const BLOCKS_PER_CU: u32 = 8;
+/// The two kernels of a kind of transfer. `copy/kernel.rs` lays out their arguments.
+pub(crate) struct TransferPlans {
+    pub range: Plan,
+    pub of_box: Plan,
+}
 
 pub(crate) struct Builtins {
-    /// `copy(dst, src, bytes: u64, threads: u32)`
-    pub copy: Plan,
-    /// The same kernel, behind a fence: some GPUs cache coherent host memory (M9).
-    pub copy_from_host: Plan,
-    /// `fill(dst, pattern: u32, bytes: u64, threads: u32)`
-    pub fill: Plan,
+    pub copy: TransferPlans,
+    /// The same kernels, behind a fence: the GPU may have cached host or peer memory (M8, M9).
+    pub copy_in: TransferPlans,
+    pub fill: TransferPlans,
     /// `wait_value(word, value: u64, mask: u64, bytes: u32, condition: u32)`
     pub wait_value: Plan,
     /// `write_value(word, value: u64, bytes: u32)`
     pub write_value: Plan,
     /// `gws_init(blocks_less_one: u32)`
     pub gws_init: Option<Plan>,
-    max_blocks: u32,
-}
-
-impl Builtins {
-    /// The launch that covers `bytes`, and its number of threads.
-    pub fn shape(&self, bytes: usize) -> (Shape, u32) {
-        let blocks = bytes
-            .div_ceil(BLOCK_THREADS as usize * BYTES_PER_THREAD)
-            .min(self.max_blocks as usize) as u32;
-        (Shape::new(blocks, BLOCK_THREADS), blocks * BLOCK_THREADS)
-    }
 }
 
 impl Device {
@@ -55,19 +43,24 @@ impl Device {
                 object.kernel_index(name).ok_or(Error::Invalid("a built-in kernel is missing"))?;
             Plan::new(self, &object, base, index)
         };
-        let max_blocks = self.node().compute_units() * BLOCKS_PER_CU;
-        let (mut copy_from_host, mut wait_value) = (plan("copy")?, plan("wait_value")?);
-        (copy_from_host.is_plain, copy_from_host.reads_host) = (false, true);
+        let transfer_plans = |names: [_; 2], reads_host: bool| {
+            let [range, of_box] = names.map(|name| {
+                let mut plan = plan(name)?;
+                (plan.is_plain, plan.reads_host) = (plan.is_plain && !reads_host, reads_host);
+                Ok::<_, Error>(plan)
+            });
+            Ok::<_, Error>(TransferPlans { range: range?, of_box: of_box? })
+        };
+        let mut wait_value = plan("wait_value")?;
         (wait_value.is_plain, wait_value.blocks) = (false, true);
         wait_value.need = wait_value.need.after_marker();
         let builtins = Builtins {
-            copy: plan("copy")?,
-            copy_from_host,
-            fill: plan("fill")?,
+            copy: transfer_plans(["copy", "copy_box"], false)?,
+            copy_in: transfer_plans(["copy", "copy_box"], true)?,
+            fill: transfer_plans(["fill", "fill_box"], false)?,
             wait_value,
             write_value: plan("write_value")?,
             gws_init: self.generation().gws_barrier.then(|| plan("gws_init")).transpose()?,
-            max_blocks,
         };
         self.register_code(buffer, &object);
         Ok(builtins)

@@ -3,9 +3,14 @@
 //! An SDMA ring runs in order, so a copy that waits holds up all behind it. A ring therefore serves
 //! one compute queue at a time, and a copy that finds none free is done by a kernel instead.
 
-use crate::{Device, Result, shared_memory::SharedMemory, signal::Signal};
+use crate::{
+    Device, Result,
+    copy::{Extent, Pitched, Transfer},
+    shared_memory::SharedMemory,
+    signal::Signal,
+};
 use alloc::{sync::Arc, vec::Vec};
-use amdgpu_pm4::{Compare, Family, GpuAddress, sdma};
+use amdgpu_pm4::{Compare, Family, sdma};
 use core::sync::atomic::Ordering::*;
 use kfd::{
     Buffer, Errno, PAGE_SIZE, Placement, QueueKind, QueueMemory, uapi::KFD_MAX_QUEUE_PRIORITY,
@@ -16,14 +21,15 @@ const MAX_RINGS: usize = 3;
 const RING_BYTES: u64 = 64 << 10;
 const READ_POINTER: usize = 0;
 const WRITE_POINTER: usize = 64;
-/// Four gigabytes' worth of packets fill less than half a ring.
-pub(crate) const MAX_COPY_BYTES: u64 = 4 << 30;
+/// Two gigabytes' worth of linear packets fill less than a quarter of a ring.
+pub(crate) const MAX_COPY_BYTES: usize = 2 << 30;
+/// A box that takes more packets than this is left to a kernel.
+const MAX_TILES: usize = RING_BYTES as usize / 4 / (4 * sdma::CopyRect::DWORDS);
 
 /// One copy and its place in a stream.
-pub(crate) struct Transfer<'a> {
-    pub dst: GpuAddress,
-    pub src: GpuAddress,
-    pub bytes: u64,
+pub(crate) struct Job<'a> {
+    /// Of at most [`MAX_COPY_BYTES`].
+    pub copy: &'a Transfer,
     /// What it waits for.
     pub after: Option<&'a Signal>,
     /// The compute queue whose work it is part of.
@@ -91,24 +97,22 @@ pub(crate) struct CopyEngines {
 }
 
 impl CopyEngines {
-    /// Starts a copy and returns its signal, or none if no ring can take it.
+    /// Starts a copy and returns its signal, or none if no ring or no packet can take it.
     ///
     /// # Safety
     ///
     /// Both ranges, and the signal that the copy waits for, stay valid until it completes.
-    pub unsafe fn submit(
-        &mut self,
-        device: &Device,
-        transfer: &Transfer,
-    ) -> Result<Option<Arc<Signal>>> {
-        let Some(index) = self.borrow(device, transfer.queue)? else { return Ok(None) };
+    pub unsafe fn submit(&mut self, device: &Device, job: &Job) -> Result<Option<Arc<Signal>>> {
         let done = Arc::new(Signal::new(device, None)?);
-        self.encode(device, transfer, &done)?;
+        if !self.encode(device, job, &done)? {
+            return Ok(None);
+        }
+        let Some(index) = self.borrow(device, job.queue)? else { return Ok(None) };
         let ring = &mut self.rings[index];
         if !ring.publish(&self.words) {
             return Ok(None);
         }
-        ring.last = Some((transfer.queue, done.clone()));
+        ring.last = Some((job.queue, done.clone()));
         Ok(Some(done))
     }
 
@@ -130,13 +134,13 @@ impl CopyEngines {
 
     /// The sequence of ROCr's `BlitSdma::SubmitCommand` (Q18). No thread sleeps on the signal, so
     /// it needs no interrupt; and it has one writer, so a fence serves with or without atomics.
-    fn encode(&mut self, device: &Device, transfer: &Transfer, done: &Signal) -> Result<()> {
+    fn encode(&mut self, device: &Device, job: &Job, done: &Signal) -> Result<bool> {
         let family = device.generation().family;
         // On gfx9 SDMA does not go through the L2 cache.
         let through_l2 = family != Family::Gfx9;
         let words = &mut self.words;
         words.clear();
-        if let Some(after) = transfer.after {
+        if let Some(after) = job.after {
             words.extend(sdma::Poll::new(after.value_address(), Compare::Equal, 0).encode()?);
         }
         if !device.host_link().xgmi {
@@ -145,13 +149,38 @@ impl CopyEngines {
         if through_l2 {
             words.extend(sdma::Gcr::INVALIDATE.encode()?);
         }
-        for copy in sdma::CopyLinear::split(transfer.dst, transfer.src, transfer.bytes) {
-            words.extend(copy.encode()?);
+        if !encode_copy(family, job.copy, words)? {
+            return Ok(false);
         }
         if through_l2 {
             words.extend(sdma::Gcr::WRITE_BACK.encode()?);
         }
         words.extend(sdma::Fence::new(family, done.value_address(), 0).encode()?);
-        Ok(())
+        Ok(true)
     }
+}
+
+/// Returns false if the engine cannot address the copy.
+fn encode_copy(family: Family, copy: &Transfer, words: &mut Vec<u32>) -> Result<bool> {
+    let (dst, Some(src)) = (copy.dst, copy.src()) else { return Ok(false) };
+    if copy.is_range() {
+        for packet in sdma::CopyLinear::split(dst.address, src.address, copy.bytes() as u64) {
+            words.extend(packet.encode()?);
+        }
+        return Ok(true);
+    }
+    let surface = |side: Pitched| sdma::Surface {
+        base: side.address,
+        origin: [0; 3],
+        pitch: side.row_pitch as u64,
+        slice_pitch: side.slice_pitch as u64,
+    };
+    let Extent { width, height, depth } = copy.extent;
+    let extent = [width, height, depth].map(|size| size as u32);
+    let tiles = sdma::CopyRect::split(family, surface(dst), surface(src), extent);
+    let Some(mut tiles) = tiles else { return Ok(false) };
+    for packet in tiles.by_ref().take(MAX_TILES) {
+        words.extend(packet.encode(family)?);
+    }
+    Ok(tiles.next().is_none())
 }
