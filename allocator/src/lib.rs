@@ -5,6 +5,7 @@
 //!
 //! - [`RangeAllocator`] serves any size and alignment, in logarithmic time.
 //! - [`SlabAllocator`] serves small sizes, in constant time.
+//! - [`VmHeap`] and [`VmHeapArray`] put memory behind reserved addresses only where it is used.
 //! - `StaticHeap`, with the `heap` feature, is a global allocator for a host that has none.
 //!
 //! ```
@@ -25,11 +26,15 @@ extern crate alloc;
 mod heap;
 mod range;
 mod slab;
+mod vm_heap;
+mod vm_heap_array;
 
 #[cfg(feature = "heap")]
 pub use heap::StaticHeap;
 pub use range::RangeAllocator;
 pub use slab::{MAX_SMALL_BYTES, SLAB_BYTES, SlabAllocator};
+pub use vm_heap::{Backing, VM_HEAP_ALIGNMENT, VmHeap};
+pub use vm_heap_array::VmHeapArray;
 
 use core::ops::Range;
 
