@@ -4,9 +4,14 @@
 //! that a pointer is never both a GPU's and the heap's.
 
 use crate::{Driver, Errno, Error, Host, Mutex, PAGE_SIZE, Result, driver::File};
-use alloc::sync::Arc;
+use alloc::{collections::BTreeMap, sync::Arc};
 use allocator::RangeAllocator;
-use core::ptr::{self, NonNull};
+use amdgpu_pm4::GpuAddress;
+use core::{
+    ops::Range,
+    ptr::{self, NonNull},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 /// How much is reserved from the host at a time.
 const ARENA_BYTES: usize = 1 << 30;
@@ -15,6 +20,8 @@ pub const LARGE_PAGE_SIZE: usize = 2 << 20;
 
 pub(crate) struct AddressSpace {
     ranges: Mutex<RangeAllocator>,
+    /// How many [mappings](crate::vmm::Mapping) use each GEM handle, by GPU and handle.
+    pub(crate) gem_handles: Mutex<BTreeMap<(u32, u32), usize>>,
     host: Arc<dyn Host>,
 }
 
@@ -23,13 +30,21 @@ fn pointer(address: u64) -> NonNull<u8> {
         .expect("reservations are not null")
 }
 
+fn natural_alignment(len: usize) -> usize {
+    if len >= LARGE_PAGE_SIZE { LARGE_PAGE_SIZE } else { PAGE_SIZE }
+}
+
 impl AddressSpace {
     pub(crate) fn new(host: &Arc<dyn Host>) -> Self {
-        Self { ranges: Mutex::new(host, RangeAllocator::new()), host: host.clone() }
+        Self {
+            ranges: Mutex::new(host, RangeAllocator::new()),
+            gem_handles: Mutex::new(host, BTreeMap::new()),
+            host: host.clone(),
+        }
     }
 
     fn allocate(&self, len: usize) -> core::result::Result<u64, Errno> {
-        let alignment = if len >= LARGE_PAGE_SIZE { LARGE_PAGE_SIZE } else { PAGE_SIZE };
+        let alignment = natural_alignment(len);
         // The extra page stays unmapped, so that an overrun faults and hits no neighbour.
         let len = len.checked_add(PAGE_SIZE).ok_or(Errno::ENOMEM)?;
         let mut ranges = self.ranges.lock();
@@ -53,12 +68,76 @@ impl AddressSpace {
     }
 }
 
+/// Addresses whose user decides what lies where. They are a reservation of their own from the host,
+/// so no other buffer keeps them from being given back.
+pub struct Addresses {
+    start: u64,
+    len: usize,
+    /// With what alignment skipped, and a page after the end that is never mapped.
+    whole: Range<u64>,
+    retired: AtomicBool,
+    driver: Arc<Driver>,
+}
+
+impl Addresses {
+    /// Reserves `len` bytes, which are whole pages, at a multiple of `alignment`. As with buffers,
+    /// that is at least a large page if they fill one.
+    pub fn reserve(driver: &Arc<Driver>, len: usize, alignment: usize) -> Result<Arc<Self>> {
+        let failed = Error::during("reserving addresses");
+        let alignment = alignment.max(natural_alignment(len));
+        let padded = len.checked_add(alignment).ok_or_else(|| failed(Errno::ENOMEM))?;
+        let first = driver.host().reserve(padded).map_err(failed)?;
+        let first = first.as_ptr().expose_provenance() as u64;
+        Ok(Self::own(driver, first.next_multiple_of(alignment as u64), len, first, padded))
+    }
+
+    fn own(driver: &Arc<Driver>, start: u64, len: usize, first: u64, padded: usize) -> Arc<Self> {
+        let (whole, driver) = (first..first + padded as u64, driver.clone());
+        Arc::new(Self { start, len, whole, retired: AtomicBool::new(false), driver })
+    }
+
+    /// The first of them.
+    pub fn start(&self) -> GpuAddress {
+        GpuAddress::new(self.start)
+    }
+
+    /// How many there are.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    /// # Safety
+    ///
+    /// Of parts that overlap, at most one is mapped on the CPU.
+    pub(crate) unsafe fn part(self: &Arc<Self>, offsets: Range<usize>) -> Result<Reservation> {
+        assert!(offsets.end <= self.len, "a part lies within the whole");
+        if self.retired.load(Relaxed) {
+            // The driver failed to unmap something here, so the caller must find room elsewhere.
+            return Err(Error { operation: "reusing addresses", errno: Errno::ENOMEM });
+        }
+        let start = self.start + offsets.start as u64;
+        Ok(Reservation::own(&self.driver, start, offsets.len(), Some(self.clone())))
+    }
+}
+
+impl Drop for Addresses {
+    fn drop(&mut self) {
+        if !*self.retired.get_mut() {
+            let Range { start, end } = self.whole;
+            // SAFETY: the range is one reservation, and each part of it held on to this value.
+            unsafe { self.driver.host().release(pointer(start), (end - start) as usize) }
+        }
+    }
+}
+
 /// Whole pages of addresses, which may have part of a device file mapped over them.
 pub(crate) struct Reservation {
     start: NonNull<u8>,
     len: usize,
     mapped: bool,
     retired: bool,
+    /// What they are a part of, unless that is the driver's [`AddressSpace`].
+    whole: Option<Arc<Addresses>>,
     driver: Arc<Driver>,
 }
 
@@ -70,13 +149,12 @@ unsafe impl Sync for Reservation {}
 impl Reservation {
     pub(crate) fn new(driver: &Arc<Driver>, len: usize) -> Result<Self> {
         let start = driver.addresses.allocate(len).map_err(Error::during("reserving addresses"))?;
-        Ok(Self {
-            start: pointer(start),
-            len,
-            mapped: false,
-            retired: false,
-            driver: driver.clone(),
-        })
+        Ok(Self::own(driver, start, len, None))
+    }
+
+    fn own(driver: &Arc<Driver>, start: u64, len: usize, whole: Option<Arc<Addresses>>) -> Self {
+        let (start, driver) = (pointer(start), driver.clone());
+        Self { start, len, mapped: false, retired: false, whole, driver }
     }
 
     #[inline]
@@ -110,8 +188,10 @@ impl Drop for Reservation {
         // SAFETY: this value owns the range, and its users have gone.
         let unmapped =
             !self.mapped || unsafe { self.driver.host().unmap(self.start, self.len) }.is_ok();
-        if unmapped && !self.retired {
-            self.driver.addresses.free(self.start.as_ptr() as u64);
+        match (&self.whole, unmapped && !self.retired) {
+            (None, true) => self.driver.addresses.free(self.start.as_ptr() as u64),
+            (Some(whole), false) => whole.retired.store(true, Relaxed),
+            _ => {}
         }
     }
 }

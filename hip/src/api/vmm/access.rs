@@ -1,0 +1,92 @@
+//! Who may use mapped memory.
+
+use super::range_at;
+use crate::{Out, Result, api::memory::address_of, process::process, types::*};
+use core::ffi::{c_ulonglong, c_void};
+use rt_core::{
+    Device,
+    vmm::{Access, Accessor},
+};
+
+impl hipMemAccessFlags {
+    pub(crate) fn of(access: Access) -> Self {
+        match access {
+            Access::None => hipMemAccessFlagsProtNone,
+            Access::Read => hipMemAccessFlagsProtRead,
+            Access::ReadWrite => hipMemAccessFlagsProtReadWrite,
+        }
+    }
+
+    pub(crate) fn access(self) -> Result<Access> {
+        let known = [Access::None, Access::Read, Access::ReadWrite];
+        known.into_iter().find(|&access| Self::of(access) == self).ok_or_else(|| {
+            hipErrorInvalidValue.because(format_args!("{} is not a kind of access", self.0))
+        })
+    }
+}
+
+/// The device at a location. An ordinal that no device has gives `bad_ordinal`.
+pub(crate) fn device_at(
+    location: &hipMemLocation,
+    bad_ordinal: hipError_t,
+) -> Result<&'static Device> {
+    let (process, kind) = (process()?, location.r#type);
+    require!(kind == hipMemLocationTypeDevice, "the location is {kind:?}, not a device");
+    process.device(location.id).map_err(|error| error.with_code(bad_ordinal))
+}
+
+/// Refuses a null pointer to an argument.
+pub(crate) fn given<'a, T>(argument: Option<&'a T>, what: &str) -> Result<&'a T> {
+    argument.ok_or_else(|| hipErrorInvalidValue.because(format_args!("{what} is null")))
+}
+
+/// # Safety
+///
+/// `first` is null, or the first of `count`.
+pub(crate) unsafe fn descriptions<'a>(
+    first: *const hipMemAccessDesc,
+    count: usize,
+) -> Result<&'a [hipMemAccessDesc]> {
+    require!(!first.is_null(), "the list of access descriptions is null");
+    let most = isize::MAX as usize / size_of::<hipMemAccessDesc>();
+    require!(count <= most, "no list has {count} access descriptions");
+    // SAFETY: passed on to the caller.
+    Ok(unsafe { core::slice::from_raw_parts(first, count) })
+}
+
+fn accessor(location: &hipMemLocation) -> Result<Accessor> {
+    match location.r#type {
+        hipMemLocationTypeHost => Ok(Accessor::Host),
+        _ => device_at(location, hipErrorInvalidValue).map(Accessor::from),
+    }
+}
+
+export!(
+    /// Sets what devices and the host may do with whole mappings.
+    fn hipMemSetAccess(
+        pointer: *mut c_void,
+        bytes: usize,
+        list: *const hipMemAccessDesc,
+        count: usize,
+    ) -> Result {
+        let (runtime, address) = (&process()?.runtime, address_of(pointer));
+        require!(count != 0, "the list of access descriptions is empty");
+        // SAFETY: the caller gives a list of that length.
+        let list = unsafe { descriptions(list, count) }?;
+        let grant = |it: &hipMemAccessDesc| Ok((accessor(&it.location)?, it.flags.access()?));
+        let grants = list.iter().map(grant).collect::<Result<Vec<_>>>()?;
+        range_at(address)?;
+        Ok(runtime.set_access(address, bytes, &grants)?)
+    }
+
+    /// What a device, or the host, may do with the mapping that holds an address.
+    fn hipMemGetAccess(
+        flags: Out<c_ulonglong>,
+        location: Option<&hipMemLocation>,
+        pointer: *mut c_void,
+    ) -> Result {
+        let (runtime, accessor) =
+            (&process()?.runtime, accessor(given(location, "the location")?)?);
+        flags.set(hipMemAccessFlags::of(runtime.access(address_of(pointer), accessor)?).0.into())
+    }
+);

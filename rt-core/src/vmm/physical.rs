@@ -1,0 +1,119 @@
+//! Memory that has no address.
+
+use super::check_size;
+use crate::{Backing, Device, Error, MemoryClass, MemoryKind, Result, Runtime};
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use kfd::{
+    Errno, Fd, Placement,
+    dmabuf::{DmaBuf, DmaBufInfo},
+    vmm::{DRIVER_VERSION, Memory},
+};
+
+/// Memory that can be [mapped](super::AddressRange::map). A clone is the same memory, which is freed
+/// with the last clone, mapping and exported descriptor.
+#[derive(Clone)]
+pub struct PhysicalMemory {
+    pub(super) memory: Arc<Memory>,
+    class: MemoryClass,
+    id: u64,
+}
+
+impl PhysicalMemory {
+    fn new(memory: Memory, class: MemoryClass) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self { memory: Arc::new(memory), class, id: NEXT_ID.fetch_add(1, Relaxed) }
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.memory.size()
+    }
+
+    /// Where it lives, and its tag.
+    pub fn class(&self) -> MemoryClass {
+        self.class
+    }
+
+    /// A number that only its clones have, or will have.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// A new descriptor for it, which any process can [import](Runtime::import_physical).
+    pub fn export(&self) -> Result<DmaBuf> {
+        Ok(self.memory.export()?)
+    }
+
+    pub(super) fn check_runtime(&self, runtime: &Runtime) -> Result<()> {
+        let same = Arc::ptr_eq(self.memory.owner().driver(), &runtime.0.driver);
+        same.then_some(()).ok_or(Error::Invalid("the objects belong to different runtimes"))
+    }
+}
+
+impl Device {
+    /// Allocates whole pages of the device's memory. Their contents are unspecified, and `tag` is
+    /// the caller's own.
+    pub fn create_physical(&self, bytes: usize, tag: u32) -> Result<PhysicalMemory> {
+        self.create_physical_in(Backing::Device, bytes, tag)
+    }
+
+    /// [`create_physical`](Self::create_physical) of [device](Backing::Device),
+    /// [uncached](Backing::Uncached) or [pinned](Backing::Pinned) memory.
+    pub fn create_physical_in(
+        &self,
+        backing: Backing,
+        bytes: usize,
+        tag: u32,
+    ) -> Result<PhysicalMemory> {
+        let runtime = self.runtime();
+        runtime.check_virtual_memory()?;
+        check_size(bytes)?;
+        let (kind, placement) = match backing {
+            Backing::Device => (MemoryKind::Device, self.local_placement()?),
+            Backing::Pinned => (MemoryKind::Pinned, Placement::Host),
+            Backing::Uncached if self.local_memory()?.large_bar => {
+                (MemoryKind::Device, Placement::UncachedVram)
+            }
+            Backing::Uncached => {
+                return Err(Error::Unsupported("uncached memory needs a large BAR"));
+            }
+            _ => return Err(Error::Unsupported("physical memory is plain, uncached or pinned")),
+        };
+        let gpu = self.gpu()?;
+        let memory = runtime.under_pressure(bytes, || Memory::new(gpu, placement.data(), bytes))?;
+        Ok(PhysicalMemory::new(memory, MemoryClass { kind, device: self.index(), tag }))
+    }
+}
+
+impl Runtime {
+    /// Whether the driver can map [`PhysicalMemory`].
+    pub fn has_virtual_memory(&self) -> bool {
+        self.driver_version() >= DRIVER_VERSION
+    }
+
+    /// The memory behind a descriptor from [`PhysicalMemory::export`], which stays the caller's.
+    pub fn import_physical(&self, descriptor: Fd, tag: u32) -> Result<PhysicalMemory> {
+        self.check_virtual_memory()?;
+        let info = match DmaBufInfo::of(&self.0.driver, descriptor) {
+            Err(error) if [Errno::EINVAL, Errno::EBADF].contains(&error.errno) => {
+                return Err(Error::Invalid("the descriptor is not that of an AMD GPU's memory"));
+            }
+            info => info?,
+        };
+        let device = self.devices().find(|device| device.node().gpu_id == info.gpu_id);
+        let device =
+            device.ok_or(Error::Invalid("the memory's GPU is hidden from this process"))?;
+        // An APU's own memory is the host's to the driver (M5).
+        let is_local = info.in_vram || device.properties()?.integrated;
+        let kind = if is_local { MemoryKind::Device } else { MemoryKind::Pinned };
+        let memory = Memory::import(device.gpu()?, descriptor)?;
+        Ok(PhysicalMemory::new(memory, MemoryClass { kind, device: device.index(), tag }))
+    }
+
+    fn check_virtual_memory(&self) -> Result<()> {
+        self.check()?;
+        let too_old = Error::Unsupported("mapping physical memory takes amdkfd 1.15 or later");
+        self.has_virtual_memory().then_some(()).ok_or(too_old)
+    }
+}

@@ -1,0 +1,167 @@
+//! What is mapped where in one reserved range.
+
+use super::{Access, PhysicalMemory, access::Who};
+use crate::{
+    Allocation, Device, Error, MemoryKind, Origin, Result, Runtime,
+    memory::{self, Place, Region},
+};
+use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
+use amdgpu_pm4::GpuAddress;
+use kfd::{
+    Host, Mutex,
+    vmm::{Addresses, Window},
+};
+
+pub(super) struct Reserved {
+    /// By their first address. Page tables change only while this is locked, so that two mappings
+    /// of one address never meet there.
+    pub mappings: Mutex<Mappings>,
+    pub addresses: Arc<Addresses>,
+}
+
+type Mappings = BTreeMap<GpuAddress, Mapping>;
+
+pub(super) struct Mapping {
+    /// Nothing is in the page tables of those that have no access.
+    pub grants: BTreeMap<Who, (Access, kfd::vmm::Mapping)>,
+    pub window: Window,
+    pub memory: PhysicalMemory,
+}
+
+impl Mapping {
+    pub fn start(&self) -> GpuAddress {
+        self.window.addresses.start() + self.window.offsets.start as u64
+    }
+
+    fn end(&self) -> GpuAddress {
+        self.start() + self.window.offsets.len() as u64
+    }
+
+    pub fn access(&self, who: Who) -> Access {
+        self.grants.get(&who).map_or(Access::None, |grant| grant.0)
+    }
+
+    pub fn accessors(&self) -> impl Iterator<Item = Who> {
+        self.grants.keys().copied()
+    }
+}
+
+fn holder(mappings: &Mappings, address: GpuAddress) -> Result<&Mapping> {
+    let below = mappings.range(..=address).next_back().map(|(_, mapping)| mapping);
+    below.filter(|mapping| address < mapping.end()).ok_or(Error::NotAllocated(address))
+}
+
+/// The mappings under a range, which must have no gap.
+fn span(mappings: &Mappings, address: GpuAddress, bytes: usize) -> Result<Vec<&Mapping>> {
+    let mut reached = holder(mappings, address)?.start();
+    let mut spanned = Vec::new();
+    for (_, mapping) in mappings.range(reached..) {
+        if mapping.start() != reached {
+            break;
+        }
+        spanned.push(mapping);
+        reached = mapping.end();
+        if reached - address >= bytes as u64 {
+            return Ok(spanned);
+        }
+    }
+    Err(Error::Overrun { address, bytes, available: (reached - address) as usize })
+}
+
+/// The end of a range that is exactly some mappings.
+fn end_of_whole(mappings: &Mappings, address: GpuAddress, bytes: usize) -> Result<GpuAddress> {
+    let (spanned, end) = (span(mappings, address, bytes)?, address + bytes as u64);
+    let is_whole = spanned[0].start() == address && spanned[spanned.len() - 1].end() == end;
+    is_whole.then_some(end).ok_or(Error::Invalid("the range starts or ends inside a mapping"))
+}
+
+impl Reserved {
+    pub fn new(host: &Arc<dyn Host>, addresses: Arc<Addresses>) -> Self {
+        Self { mappings: Mutex::new(host, BTreeMap::new()), addresses }
+    }
+
+    pub fn insert(&self, memory: PhysicalMemory, window: Window) -> Result<()> {
+        let new = Mapping { grants: BTreeMap::new(), window, memory };
+        let mut mappings = self.mappings.lock();
+        let below = mappings.range(..new.end()).next_back();
+        if below.is_some_and(|(_, other)| other.end() > new.start()) {
+            return Err(Error::Invalid("part of the range is mapped already"));
+        }
+        mappings.insert(new.start(), new);
+        Ok(())
+    }
+
+    pub fn remove(&self, runtime: &Runtime, address: GpuAddress, bytes: usize) -> Result<()> {
+        let mut mappings = self.mappings.lock();
+        let end = end_of_whole(&mappings, address, bytes)?;
+        let removed = mappings.extract_if(address..end, |_, _| true);
+        removed.for_each(|(start, _)| runtime.forget_allocation(start));
+        Ok(())
+    }
+
+    /// Reads the mapping that holds an address.
+    pub fn with_mapping<R>(
+        &self,
+        address: GpuAddress,
+        read: impl FnOnce(&Mapping) -> R,
+    ) -> Result<R> {
+        holder(&self.mappings.lock(), address).map(read)
+    }
+
+    /// Uses the mappings that a range consists of.
+    pub fn with_whole<R>(
+        &self,
+        address: GpuAddress,
+        bytes: usize,
+        use_them: impl FnOnce(&mut [&mut Mapping]) -> Result<R>,
+    ) -> Result<R> {
+        let mut mappings = self.mappings.lock();
+        let end = end_of_whole(&mappings, address, bytes)?;
+        use_them(&mut Vec::from_iter(mappings.range_mut(address..end).map(|(_, mapping)| mapping)))
+    }
+}
+
+impl Region for Reserved {
+    fn find(&self, address: GpuAddress) -> Option<Allocation> {
+        let describe = |mapping: &Mapping| {
+            let (bytes, class) = (mapping.window.offsets.len(), mapping.memory.class());
+            Allocation::new(mapping.start(), bytes, class, Origin::Mapped)
+        };
+        self.with_mapping(address, describe).ok()
+    }
+
+    fn place(
+        &self,
+        device: &Device,
+        address: GpuAddress,
+        bytes: usize,
+        access: memory::Access,
+    ) -> Result<Place> {
+        let mappings = self.mappings.lock();
+        let spanned = span(&mappings, address, bytes)?;
+        let may = |who| spanned.iter().all(|mapping| mapping.access(who).allows(access));
+        let classes = || spanned.iter().map(|mapping| mapping.memory.class());
+        let here = device.index();
+
+        let host_may = may(Who::Host);
+        if may(Who::Device(here)) {
+            if host_may && classes().all(|class| class.kind == MemoryKind::Pinned) {
+                return Ok(Place::Pinned);
+            }
+            let foreign = classes().map(|class| class.device).find(|&owner| owner != here);
+            return Ok(foreign.map_or(Place::Local, |owner| Place::Peer { owner, mapped: true }));
+        }
+        // Another GPU must do the work, and best the one whose memory it is.
+        let backing = Who::Device(spanned[0].memory.class().device);
+        match [backing].into_iter().chain(spanned[0].accessors()).find(|&who| may(who)) {
+            Some(Who::Device(owner)) => Ok(Place::Peer { owner, mapped: false }),
+            Some(Who::Host) => Ok(Place::Pageable),
+            None => Err(Error::Invalid(match access {
+                memory::Access::Read => {
+                    "no device has been given access to all of the mapped range"
+                }
+                memory::Access::Write => "no device may write to all of the mapped range",
+            })),
+        }
+    }
+}
