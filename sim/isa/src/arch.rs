@@ -1,5 +1,7 @@
 //! The instruction sets.
 
+use amdgpu_pm4::Family;
+
 /// An instruction set, named after the first chip that has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arch {
@@ -52,6 +54,16 @@ impl Arch {
     /// Whether hardware, not the kernel's prologue, works out where a wave's scratch is.
     pub const fn has_architected_scratch(self) -> bool {
         !matches!(self, Self::Gfx90a | Self::Gfx1030)
+    }
+
+    /// The layout of its descriptors.
+    pub const fn family(self) -> Family {
+        match self.generation() {
+            Generation::Gfx9 => Family::Gfx9,
+            Generation::Gfx10 => Family::Gfx10,
+            Generation::Gfx11 => Family::Gfx11,
+            Generation::Gfx12 => Family::Gfx12,
+        }
     }
 
     pub(crate) const fn generation(self) -> Generation {

@@ -1,8 +1,13 @@
 //! A decoded instruction: what the decoder makes, the printer shows and the interpreter runs.
 
+use amdgpu_pm4::image::Geometry;
+
 use crate::decode::Opcode;
 use crate::operand::Operand;
-use crate::semantics::{CacheAction, LdsOp, ScalarOp, SmemOp, Transfer, VectorOp};
+use crate::semantics::{
+    CacheAction, Components, Detail, ImageOp, LdsOp, ScalarOp, SmemOp, Transfer, TypedOp, VectorOp,
+};
+use crate::texture::filtered_axes;
 use crate::{Arch, Scope};
 
 /// One machine instruction.
@@ -31,6 +36,8 @@ pub enum Body {
     Lds(Lds),
     Flat(Flat),
     Buffer(Buffer),
+    TypedBuffer(TypedOp, Buffer),
+    Image(Image),
     Cache(CacheAction, CachePolicy),
 }
 
@@ -206,6 +213,47 @@ pub struct Buffer {
     pub index: Option<u16>,
     pub vector_offset: Option<u16>,
     pub scalar_offset: Operand,
+}
+
+#[derive(Clone, Copy)]
+pub struct Image {
+    pub op: ImageOp,
+    pub axes: Axes,
+    pub data: u16,
+    pub components: Components,
+    /// `DMASK`. For a gather it chooses the component, and all four registers are written.
+    pub mask: u8,
+    /// The VGPRs of any gradients, then of the coordinates, then of any level.
+    pub addresses: [u16; Self::MAX_ADDRESSES],
+    /// How many of those the encoding names. The rest follow the last.
+    pub address_fields: u8,
+    pub resource: u8,
+    pub sampler: u8,
+    pub unnormalized: bool,
+    pub policy: CachePolicy,
+}
+
+impl Image {
+    /// A 3D sample with gradients.
+    pub const MAX_ADDRESSES: usize = 9;
+
+    pub fn address_count(op: ImageOp, geometry: Geometry) -> usize {
+        let point = 1 + usize::from(geometry.has_height()) + usize::from(geometry.has_depth());
+        match op.detail() {
+            _ if op == ImageOp::Query => 1,
+            Some(Detail::Gradients) => 2 * filtered_axes(geometry) + point,
+            _ => point + usize::from(op.has_level()),
+        }
+    }
+}
+
+/// What decides the meaning of an image instruction's address registers.
+#[derive(Clone, Copy)]
+pub enum Axes {
+    /// The instruction, from gfx10 on.
+    Given(Geometry),
+    /// The descriptor, and whether the instruction says that it has a layer.
+    Described { layered: bool },
 }
 
 /// An instruction's cache-policy bits, under each generation's names.

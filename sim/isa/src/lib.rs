@@ -27,6 +27,7 @@ mod memory;
 mod operand;
 mod print;
 mod semantics;
+mod texture;
 mod wave;
 mod workgroup;
 

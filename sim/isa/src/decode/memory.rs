@@ -27,7 +27,8 @@ impl Reader {
             (Encoding::Smem, Gfx11) => flags([Some(14), None, Some(13)]),
             (Encoding::Buffer, Gfx9) => flags([14, 17, 15].map(Some)),
             (Encoding::Buffer, Gfx10) => flags([14, 54, 15].map(Some)),
-            (Encoding::Buffer, Gfx11) => flags([14, 12, 13].map(Some)),
+            (Encoding::Buffer | Encoding::Image, Gfx11) => flags([14, 12, 13].map(Some)),
+            (Encoding::Image, Gfx9 | Gfx10) => flags([13, 25, 7].map(Some)),
             (_, Gfx9) => flags([16, 17, 25].map(Some)),
             (_, Gfx10) => flags([16, 17, 12].map(Some)),
             (_, Gfx11) => flags([14, 15, 13].map(Some)),
@@ -164,7 +165,7 @@ impl Reader {
         }
     }
 
-    fn refuse(&self, present: bool, feature: &'static str) -> Result<()> {
+    pub fn refuse(&self, present: bool, feature: &'static str) -> Result<()> {
         if present { Err(DecodeError::Unimplemented(feature)) } else { Ok(()) }
     }
 }

@@ -1,6 +1,7 @@
 //! Machine code to [`Instruction`]s. Bit positions are those of the "Microcode Formats" chapter of
 //! AMD's instruction set guides, and are tested against LLVM's disassembler.
 
+mod image;
 mod memory;
 mod reader;
 mod scalar;
@@ -19,7 +20,7 @@ type Result<T> = std::result::Result<T, DecodeError>;
 
 impl Instruction {
     /// The length of the longest instruction.
-    pub const MAX_SIZE: usize = 12;
+    pub const MAX_SIZE: usize = 16;
 
     /// Decodes the instruction at the start of `bytes`.
     pub fn decode(arch: Arch, bytes: &[u8]) -> Result<Self> {
@@ -37,6 +38,8 @@ impl Instruction {
                 Body::Buffer(reader.buffer(*transfer)?)
             }
             Operation::Transfer(transfer) => Body::Flat(reader.flat(encoding, *transfer)?),
+            Operation::Typed(op) => Body::TypedBuffer(*op, reader.buffer(op.transfer())?),
+            Operation::Image(op) => Body::Image(reader.image(encoding, *op)?),
             Operation::Cache(action) => Body::Cache(*action, reader.cache_policy(encoding)),
         };
         Ok(Self { arch, opcode, size: reader.size, register_ends: reader.register_ends, body })
@@ -83,11 +86,15 @@ impl Reader {
             (0b111000, Gfx10 | Gfx11) => (Buffer, (25, 18), 8),
             (0b110001, Gfx12) if !self.flag(21) => (Buffer, (20, 14), 12),
             (0b111010, Gfx9 | Gfx10 | Gfx11) | (0b110001, Gfx12) => {
-                return Err(DecodeError::Unimplemented("typed buffer instructions"));
+                return Err(DecodeError::Unimplemented("tbuffer instructions"));
             }
-            (0b111100, Gfx9 | Gfx10 | Gfx11) | (0b110100 | 0b111001, Gfx12) => {
-                return Err(DecodeError::Unimplemented("image instructions"));
+            (0b111100, Gfx10) if self.flag(0) => {
+                return Err(DecodeError::Unimplemented("image opcodes above 127"));
             }
+            (0b111100, Gfx9 | Gfx10) => (Image, (24, 18), 8),
+            (0b111100, Gfx11) => (Image, (25, 18), 8),
+            (0b110100, Gfx12) => (Image, (21, 14), 12),
+            (0b111001, Gfx12) => (Sample, (21, 14), 12),
             _ => return Err(self.invalid()),
         };
         Ok((encoding, self.field(high, low), size))

@@ -50,8 +50,7 @@ impl Reader {
     pub fn extra_dword(&mut self) -> Result<u32> {
         self.size = self.fixed_size + 4;
         if usize::from(self.size) > self.available {
-            let too_long = usize::from(self.size) > Instruction::MAX_SIZE;
-            return Err(if too_long { self.invalid() } else { DecodeError::Truncated });
+            return Err(DecodeError::Truncated);
         }
         Ok(u32::from(self.fixed_size) * 8)
     }
@@ -111,7 +110,8 @@ impl Reader {
             251 => Operand::Special(Special::VccIsZero),
             252 => Operand::Special(Special::ExecIsZero),
             253 => Operand::Special(Special::Scc),
-            LITERAL => {
+            // gfx9 has no literal after an encoding of two dwords.
+            LITERAL if self.generation > Generation::Gfx9 || self.fixed_size == 4 => {
                 let at = self.extra_dword()?;
                 Operand::Literal(of.literal(self.field(at + 31, at)))
             }

@@ -28,6 +28,9 @@ pub enum Encoding {
     Scratch,
     Global,
     Buffer,
+    Image,
+    /// The image instructions that take a sampler, on gfx12.
+    Sample,
 }
 
 pub struct Opcode {
@@ -55,8 +58,8 @@ impl Opcode {
 }
 
 impl Arch {
-    /// Each of the architecture's mnemonics, image and typed-buffer instructions aside, and whether
-    /// the simulator implements it. One with several encodings comes several times.
+    /// Each of the architecture's mnemonics, `tbuffer_*` aside, and whether the simulator
+    /// implements it. One with several encodings comes several times.
     pub fn mnemonics(self) -> impl Iterator<Item = (&'static str, bool)> {
         table(self).values().map(|opcode| (opcode.stem(), opcode.operation().is_some()))
     }

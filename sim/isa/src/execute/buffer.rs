@@ -1,9 +1,17 @@
 //! Buffer instructions, and the descriptors that they read.
 
+use amdgpu_pm4::image::TexelBuffer;
+
+use super::memory::access_of;
+use super::texels::{Route, unknown};
 use super::{Core, Result};
+use crate::Path;
 use crate::arch::Generation;
 use crate::instruction::Buffer;
 use crate::lanes::Row;
+use crate::semantics::TypedOp;
+use crate::texture::Codec;
+use crate::wave::active_halves;
 
 /// A buffer resource descriptor ("V#").
 pub struct Resource {
@@ -71,32 +79,57 @@ impl Core<'_, '_> {
 
     pub(super) fn buffer(&mut self, buffer: &Buffer) -> Result {
         let resource = self.resource(buffer.resource);
-        let scalar_offset = self.read(buffer.scalar_offset) & 0xffff_ffff;
         self.for_each_half(&buffer.access, |core, half, active, access| {
-            let row = |register: Option<u16>| {
-                register.map_or(Row::default(), |r| *core.wave.vgprs.row(half, r))
+            let (offsets, locate) = core.buffer_lanes(buffer, &resource, half);
+            core.reach_in_pieces(buffer.access.transfer, &offsets, active, access, locate)
+        })
+    }
+
+    /// A texel is in range, or out of it, as a whole.
+    #[inline(never)]
+    pub(super) fn typed_buffer(&mut self, op: TypedOp, buffer: &Buffer) -> Result {
+        let resource = self.resource(buffer.resource);
+        for (half, active) in active_halves(self.wave.exec()) {
+            let typed =
+                TexelBuffer::decode(self.sgprs(buffer.resource), self.dispatch.arch.family());
+            let TexelBuffer { format, swizzle, .. } = typed.map_err(unknown("a typed buffer"))?;
+            let route = Route {
+                codec: Codec { format, swizzle },
+                components: op.components,
+                data: buffer.access.dst.unwrap_or(buffer.access.data),
+                access: access_of(Path::Vector, op.transfer(), buffer.access.policy),
             };
-            let (indices, mut offsets) = (row(buffer.index), row(buffer.vector_offset));
-            offsets.update(|_, offset| offset.wrapping_add_signed(buffer.access.offset));
-            core.reach_in_pieces(
-                buffer.access.transfer,
-                &offsets,
-                active,
-                access,
-                |lane, offset, bytes| {
-                    let lane_id = if resource.adds_lane { 32 * half + lane } else { 0 };
-                    let (index, offset) =
-                        (u64::from(indices[lane]) + lane_id as u64, u64::from(offset));
-                    let inside = resource.holds(
-                        buffer.index.is_some(),
-                        index,
-                        offset,
-                        scalar_offset,
-                        bytes.into(),
-                    );
-                    (resource.base + scalar_offset + resource.offset_of(index, offset), inside)
-                },
-            )
+            let (offsets, locate) = self.buffer_lanes(buffer, &resource, half);
+            let places = std::array::from_fn(|lane| {
+                let (address, inside) = locate(lane, offsets[lane], format.bytes() as u8);
+                inside.then_some(address)
+            });
+            self.move_texels(route, op.store, (half, active), &places)?;
+        }
+        Ok(())
+    }
+
+    /// Each lane's offset, and a function from a lane, an offset and a size to an address and
+    /// whether it is in range.
+    #[inline(always)]
+    fn buffer_lanes<'r>(
+        &self,
+        buffer: &Buffer,
+        resource: &'r Resource,
+        half: usize,
+    ) -> (Row, impl Fn(usize, u32, u8) -> (u64, bool) + use<'r>) {
+        let scalar_offset = self.read(buffer.scalar_offset) & 0xffff_ffff;
+        let row = |register: Option<u16>| {
+            register.map_or(Row::default(), |r| *self.wave.vgprs.row(half, r))
+        };
+        let (indices, mut offsets) = (row(buffer.index), row(buffer.vector_offset));
+        offsets.update(|_, offset| offset.wrapping_add_signed(buffer.access.offset));
+        let indexed = buffer.index.is_some();
+        (offsets, move |lane: usize, offset: u32, bytes: u8| {
+            let lane_id = if resource.adds_lane { 32 * half + lane } else { 0 };
+            let (index, offset) = (u64::from(indices[lane]) + lane_id as u64, u64::from(offset));
+            let inside = resource.holds(indexed, index, offset, scalar_offset, bytes.into());
+            (resource.base + scalar_offset + resource.offset_of(index, offset), inside)
         })
     }
 }

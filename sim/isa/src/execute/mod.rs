@@ -7,23 +7,26 @@ mod control;
 mod cross_lane;
 mod flat;
 mod gws;
+mod image;
 mod lds;
 mod matrix;
 mod memory;
 mod pass;
 mod scalar;
 mod smem;
+mod texels;
 mod transfer;
 
 pub use bus::Bus;
 pub use gws::GlobalWaveSync;
 
 use crate::code_cache::{Block, Entry};
-use crate::instruction::{Body, Buffer, CachePolicy, Flat, Lds, Scalar, Smem, Vector};
+use crate::instruction::{Body, Buffer, CachePolicy, Flat, Image, Lds, Scalar, Smem, Vector};
 use crate::lanes::{Row, vectorised};
 use crate::operand::{Operand, Special, sgpr};
 use crate::semantics::{
     Behaviour, CacheAction, Control, CrossLane, GwsOp, LdsOp, Matrix, Outputs, ScalarAction,
+    TypedOp,
 };
 use crate::wave::Wave;
 use crate::{CodeCache, Counters, Dispatch, ErrorKind, Instruction};
@@ -46,6 +49,8 @@ pub enum Step {
     Gws(GwsOp, Lds),
     Flat(Flat),
     Buffer(Buffer),
+    TypedBuffer(TypedOp, Buffer),
+    Image(Image),
     Cache(CacheAction, CachePolicy),
 }
 
@@ -79,6 +84,8 @@ impl Step {
             Body::Smem(smem) => Self::Smem(smem),
             Body::Flat(flat) => Self::Flat(flat),
             Body::Buffer(buffer) => Self::Buffer(buffer),
+            Body::TypedBuffer(op, buffer) => Self::TypedBuffer(op, buffer),
+            Body::Image(image) => Self::Image(image),
             Body::Cache(action, policy) => Self::Cache(action, policy),
         }))
     }
@@ -177,6 +184,8 @@ impl Core<'_, '_> {
                 Step::Gws(op, lds) => return self.gws(*op, lds, block.end),
                 Step::Flat(flat) => self.flat(flat)?,
                 Step::Buffer(buffer) => self.buffer(buffer)?,
+                Step::TypedBuffer(op, buffer) => self.typed_buffer(*op, buffer)?,
+                Step::Image(image) => self.image(image)?,
                 Step::Cache(action, policy) => self.cache(*action, *policy),
             }
         }

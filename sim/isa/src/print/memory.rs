@@ -90,7 +90,7 @@ impl Line {
         self.policy(access.policy, Some(access.transfer));
     }
 
-    fn policy(&mut self, policy: CachePolicy, transfer: Option<Transfer>) {
+    pub(super) fn policy(&mut self, policy: CachePolicy, transfer: Option<Transfer>) {
         let flags = match policy {
             CachePolicy::Gfx90a { glc, slc, scc } => [(glc, "glc"), (slc, "slc"), (scc, "scc")],
             CachePolicy::Gfx942 { sc0, nt, sc1 } => [(sc0, "sc0"), (nt, "nt"), (sc1, "sc1")],

@@ -1,5 +1,6 @@
 //! Instructions as text, in LLVM's syntax.
 
+mod image;
 mod memory;
 mod scalar;
 mod vector;
@@ -28,7 +29,8 @@ impl Instruction {
             Body::Smem(smem) => main.smem(smem),
             Body::Lds(lds) => main.lds(lds),
             Body::Flat(flat) => main.flat(flat),
-            Body::Buffer(buffer) => main.buffer(buffer),
+            Body::Buffer(buffer) | Body::TypedBuffer(_, buffer) => main.buffer(buffer),
+            Body::Image(image) => main.image(image),
             Body::Cache(action, policy) => main.cache(*action, *policy),
         }
         main.to_string()

@@ -7,6 +7,7 @@ mod compare;
 mod convert;
 mod dot;
 mod float;
+mod image;
 mod integer;
 mod kernel;
 mod matrix;
@@ -14,6 +15,7 @@ mod memory;
 mod scalar;
 mod vector;
 
+pub use image::{Components, Detail, ImageOp, TypedOp, in_direction};
 pub use kernel::{Inputs, Kernel, LaneOp, Outputs};
 pub use matrix::{Element, Matrix, MatrixFamily};
 pub use memory::{CacheAction, GwsOp, Half, LdsOp, SmemOp, Transfer};
@@ -29,6 +31,8 @@ pub enum Operation {
     Vector(VectorOp),
     Lds(LdsOp),
     Transfer(Transfer),
+    Typed(TypedOp),
+    Image(ImageOp),
     Cache(CacheAction),
 }
 
@@ -48,7 +52,10 @@ impl Operation {
             Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd => vector::named(arch, name).map(Self::Vector),
             Smem => memory::smem(name).map(Self::Smem),
             Ds => memory::lds(name).map(Self::Lds),
-            Flat | Scratch | Global | Buffer => memory::transfer(name).map(Self::Transfer),
+            Flat | Scratch | Global => memory::transfer(name).map(Self::Transfer),
+            Buffer => (memory::transfer(name).map(Self::Transfer))
+                .or_else(|| image::typed(name).map(Self::Typed)),
+            Image | Sample => image::named(arch, name).map(Self::Image),
         }
     }
 }

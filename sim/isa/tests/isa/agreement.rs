@@ -26,7 +26,8 @@ impl Comparison {
             Ok(instruction) => format!("an instruction of {} bytes", instruction.size()),
             Err(error) => error.to_string(),
         };
-        if found != expected {
+        // LLVM puts two spaces after some image mnemonics.
+        if found != expected.replace("  ", " ") {
             let mnemonic = expected.split(' ').next().unwrap();
             let report =
                 || format!("{}: {bytes:02x?}\n  LLVM: {expected}\n  ours: {found}", arch.name());

@@ -1,4 +1,4 @@
-//! The simulator has every instruction that real libraries use, image instructions aside.
+//! The simulator has every instruction that real libraries use.
 //!
 //! `tests/opcodes` lists the mnemonics in Debian's builds of ROCm's libraries, each with its share
 //! of the code.
@@ -10,7 +10,7 @@ use sim_isa::Arch;
 fn missing(arch: Arch, list: &str) -> Vec<&str> {
     let implemented: HashSet<_> = arch.mnemonics().filter(|m| m.1).map(|m| m.0).collect();
     let mnemonics = list.lines().skip(1).map(|line| line.split('\t').next().unwrap());
-    mnemonics.filter(|name| !implemented.contains(name) && !name.starts_with("image_")).collect()
+    mnemonics.filter(|name| !implemented.contains(name)).collect()
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod assembly;
 mod coverage;
 mod disassembler;
 mod gpu;
+mod images;
 mod kernels;
 mod matrices;
 mod noise;

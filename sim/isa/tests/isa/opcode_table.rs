@@ -106,6 +106,19 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
         10 | 11 => add("buffer", 0xe000_0000, 18, 0x100, &buffer, &[0, 1 << 14]),
         _ => add("buffer", 0xc400_0000, 14, 0x80, &[8 << 32 | 8 << 41 | 3], &[1 << 55]),
     }
+    // A gather takes one component, and other instructions two or four.
+    let [image, sampler] = [8 << 32 | 16 << 40 | 2 << 48, 4 << 53];
+    match generation {
+        9 => add("image", 0xf000_0000, 18, 0x80, &[image, sampler], &[1 << 8, 3 << 8]),
+        10 => add("image", 0xf000_0008, 18, 0x80, &[image, sampler], &[1 << 8, 3 << 8]),
+        11 => add("image", 0xf000_0004, 18, 0x100, &[image, sampler << 5], &[1 << 8, 3 << 8]),
+        _ => {
+            let [image, sampler] = [16 << 32 | 8 << 41 | 0x0b0a_0908 << 64, 16 << 55];
+            let masks = [1 << 22 | 1, 3 << 22 | 1, 15 << 22 | 1 << 4];
+            add("image", 0xd000_0000, 14, 0x100, &[image], &masks);
+            add("sample", 0xe400_0000, 14, 0x100, &[image, sampler], &masks);
+        }
+    }
     all
 }
 

@@ -1,0 +1,16 @@
+//! The texture unit's arithmetic: formats, addresses and filters. It touches no memory or register.
+
+mod filter;
+mod surface;
+mod texel;
+
+pub use filter::{Footprint, Lookup};
+pub use surface::Surface;
+pub use texel::{Codec, Texel};
+
+use amdgpu_pm4::image::Geometry;
+
+/// The axes along which a filter blends.
+pub fn filtered_axes(geometry: Geometry) -> usize {
+    1 + usize::from(geometry.has_height()) + usize::from(geometry == Geometry::D3)
+}
