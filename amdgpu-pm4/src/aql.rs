@@ -354,6 +354,12 @@ impl Slot {
         Header(self.0[0] as u16)
     }
 
+    /// The same packet with another header.
+    pub const fn with_header(mut self, header: Header) -> Self {
+        self.0[0] = self.0[0] & 0xFFFF_0000 | header.0 as u32;
+        self
+    }
+
     /// The completion signal, which every type keeps in its last eight bytes.
     pub const fn completion_signal(&self) -> GpuAddress {
         GpuAddress::from_words(self.0[14], self.0[15])

@@ -5,6 +5,7 @@ use crate::{
     copy::Staging,
     device::DeviceState,
     discovery::discover,
+    graph::Releases,
     memory::{Peers, Registry},
     pool::Pools,
     settings::{Print, Settings, Spawn},
@@ -36,7 +37,8 @@ pub(crate) struct Shared {
     pub next_fault_check: AtomicU64,
     pub spawn: Option<Box<Spawn>>,
     /// Made once the chore has a thread.
-    pub chores: [Lazy<()>; 2],
+    pub chores: [Lazy<()>; 3],
+    pub releases: Releases,
     pub print: Option<Box<Print>>,
     /// Held while cooperative grids are published, so that all queues have them in one order.
     pub cooperating: Mutex<()>,
@@ -87,6 +89,7 @@ impl Runtime {
             print: options.print,
             cooperating: Mutex::new(&host, ()),
             chores: core::array::from_fn(|_| Lazy::new(&host)),
+            releases: Releases::new(&host),
             error_reports: Lazy::new(&host),
             events: Lazy::new(&host),
             settings,

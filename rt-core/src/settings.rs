@@ -1,6 +1,6 @@
 //! What a host tells the runtime when it starts.
 
-use crate::{Error, Result, Runtime};
+use crate::{Error, Result, Runtime, graph::Backend};
 use alloc::{boxed::Box, format, string::String};
 
 /// Work that the runtime cannot do inside its callers' calls.
@@ -10,6 +10,8 @@ pub enum Chore {
     Service,
     /// Running the functions of [`Stream::call`](crate::Stream::call).
     Callbacks,
+    /// Dropping what a [graph](crate::graph::Executable) let go of while a replay was in flight.
+    Release,
 }
 
 /// Where a kernel's text is going.
@@ -75,6 +77,7 @@ pub(crate) struct Settings {
     pub max_queues: usize,
     /// Whether each launch waits for its kernel.
     pub launch_blocking: bool,
+    pub graph_backend: Backend,
 }
 
 impl Settings {
@@ -88,7 +91,16 @@ impl Settings {
             let number = value.parse::<u32>().map(|number| number != 0);
             number.or_else(|_| value.to_ascii_lowercase().parse()).ok()
         })?;
+        let graph_backend =
+            options.variable("BELLPULL_GRAPH", "aql or pm4", |value| {
+                match &*value.to_ascii_lowercase() {
+                    "aql" => Some(Backend::Aql),
+                    "pm4" => Some(Backend::Pm4),
+                    _ => None,
+                }
+            })?;
         Ok(Self {
+            graph_backend: graph_backend.unwrap_or_default(),
             max_queues: max_queues.unwrap_or(Self::DEFAULT_MAX_QUEUES),
             launch_blocking: launch_blocking.unwrap_or(false),
         })

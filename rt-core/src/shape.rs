@@ -79,6 +79,13 @@ impl Shape {
         (x * y).saturating_mul(z)
     }
 
+    /// The blocks along each axis, whole or not; the threads of a block; and its dynamic shared bytes.
+    pub fn dimensions(&self) -> (Dim3, Dim3, u32) {
+        let along =
+            |axis: usize| self.blocks[axis].saturating_add((self.remainder[axis] != 0).into());
+        (Dim3([0, 1, 2].map(along)), Dim3(self.block), self.shared_bytes)
+    }
+
     /// All blocks, whole or not.
     pub(crate) fn block_count(&self) -> u64 {
         let along =

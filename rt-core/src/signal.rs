@@ -33,6 +33,10 @@ impl<'a> SignalAt<'a> {
         self.0.address() + self.1 as u64
     }
 
+    pub fn value_address(self) -> GpuAddress {
+        self.handle() + offset_of!(AmdSignal, value) as u64
+    }
+
     pub fn value(self) -> &'a AtomicU64 {
         self.0.u64_at(self.1 + offset_of!(AmdSignal, value))
     }
@@ -94,7 +98,7 @@ impl Signal {
 
     /// Where its value is. SDMA's polls and fences reach only the low word (Q19).
     pub fn value_address(&self) -> GpuAddress {
-        self.handle() + offset_of!(AmdSignal, value) as u64
+        self.at().value_address()
     }
 
     /// Completes it from the host.

@@ -81,6 +81,7 @@ impl Runtime {
         let status = self.look();
         if self.0.spawn.is_none() {
             self.run_callbacks();
+            self.release_what_is_due();
         }
         status
     }
@@ -110,6 +111,7 @@ impl Runtime {
                 self.run_callbacks();
                 waited
             }
+            Chore::Release => self.await_release().map(|()| self.release_what_is_due()),
         };
         loop {
             // A sleep that the driver refuses is tried again, since queues depend on this thread.

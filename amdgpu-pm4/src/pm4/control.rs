@@ -41,6 +41,9 @@ impl IndirectBuffer {
     const CHAIN: Field = Field::new("chain", 20, 1);
     const VALID: Field = Field::new("valid", 23, 1);
 
+    /// The longest that a buffer can be.
+    pub const MAX_DWORDS: u32 = Self::SIZE.max();
+
     /// Runs the `dwords` at `address` and comes back.
     pub const fn new(address: GpuAddress, dwords: u32) -> Self {
         Self { address, dwords, chain: false, valid: true }

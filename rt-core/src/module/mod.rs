@@ -152,6 +152,11 @@ impl Module {
         &self.0.device
     }
 
+    /// Whether dropping this would unload it.
+    pub(crate) fn is_last(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
     /// Its kernels, variables and target.
     pub fn code(&self) -> &CodeObject {
         &self.0.object

@@ -4,7 +4,7 @@ use super::hidden::Layout;
 use crate::{
     Device, Error, LaunchError, MAX_BLOCK_THREADS, Result, Shape,
     code::{self, CodeObject},
-    queue::{MAX_ARGUMENT_BYTES, Need},
+    queue::{MAX_ARGUMENT_BYTES, Need, scratch::MAX_WAVE_BYTES},
 };
 use alloc::{boxed::Box, sync::Arc};
 use amdgpu_pm4::{
@@ -43,6 +43,12 @@ impl Field {
             }
         }
     }
+}
+
+/// What a kernel needs besides its arguments.
+pub(crate) struct Services {
+    pub private_bytes: u32,
+    pub heap: GpuAddress,
 }
 
 pub(crate) struct Plan {
@@ -157,6 +163,21 @@ impl Plan {
                 LaunchError::SharedMemory { bytes, limit: self.static_lds + self.max_dynamic_lds };
             self.refuse(shape.problem(self.max_threads).unwrap_or(too_much))
         })
+    }
+
+    /// The part of a launch that may have to wait, and so comes before any lock is taken.
+    pub fn services(&self, device: &Device) -> Result<Services> {
+        let stack = if self.dynamic_stack { device.stack_limit() } else { 0 };
+        let private_bytes = self.private_bytes.max(stack);
+        if self.wave_bytes(private_bytes) > MAX_WAVE_BYTES {
+            let limit = (MAX_WAVE_BYTES / u64::from(self.wave_size)) as u32;
+            return Err(self.refuse(LaunchError::Scratch { bytes: private_bytes, limit }));
+        }
+        if (self.calls_host || self.buffers_printf) && !device.host_link().atomics {
+            return Err(self.refuse(LaunchError::NoAtomics));
+        }
+        let heap = if self.uses_heap { device.heap()? } else { GpuAddress::NULL };
+        Ok(Services { private_bytes, heap })
     }
 
     /// The packet of a launch.

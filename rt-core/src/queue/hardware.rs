@@ -49,18 +49,10 @@ impl AqlQueue {
             wave64_lane_bytes: 0,
         };
 
-        let mut layouts = save_area::layouts(device.node(), device.generation()).peekable();
-        loop {
-            let Some(layout) = layouts.next() else {
-                unreachable!("every generation has a layout")
-            };
-            let memory = allocate(device, &no_scratch, layout)?;
-            // SAFETY: the ring is empty, and the descriptor points only into the queue's memory.
-            match unsafe { kfd::Queue::new(device.gpu()?, QueueKind::Aql, priority, memory) } {
-                Err(error) if error.errno == Errno::EINVAL && layouts.peek().is_some() => {}
-                queue => return Ok(Self { queue: queue?, no_scratch }),
-            }
-        }
+        let allocate = |layout| allocate(device, &no_scratch, layout);
+        // SAFETY: the ring is empty, and the descriptor points only into the queue's memory.
+        let queue = unsafe { create(device, QueueKind::Aql, priority, allocate) }?;
+        Ok(Self { queue, no_scratch })
     }
 
     #[inline(always)]
@@ -92,22 +84,39 @@ impl AqlQueue {
     /// that the packet names stays valid until it completes.
     #[inline(always)]
     pub unsafe fn publish(&self, index: u64, packet: Slot) {
-        let slot = self.slot(index).cast::<u32>();
-        let [header, body @ ..] = packet.0;
-        // SAFETY: the slot is free, and firmware ignores its body while its type is invalid. The
-        // control page starts with the descriptor.
-        let (header_word, write_pointer) = unsafe {
-            slot.add(1).cast().write(body);
-            let write_pointer =
-                self.control().as_ptr().add(offset_of!(AmdQueue, write_dispatch_id));
-            (slot.cast::<AtomicU32>().as_ref(), write_pointer.cast::<AtomicU64>().as_ref())
+        // SAFETY: passed on to the caller.
+        unsafe { fill(self.slot(index), packet) };
+        self.ring_doorbell(index);
+    }
+
+    /// Hands packets to the GPU with one doorbell.
+    ///
+    /// # Safety
+    ///
+    /// As for [`publish`](Self::publish), for each.
+    pub unsafe fn publish_all(&self, index: u64, first: Slot, rest: &[Slot]) {
+        let to_end = (PACKETS - (index + 1) % PACKETS) as usize;
+        let (before_end, wrapped) = rest.split_at(to_end.min(rest.len()));
+        // SAFETY: neither run crosses the ring's end, and the caller promises the rest.
+        unsafe {
+            fill(self.slot(index), first);
+            for (start, run) in [(self.slot(index + 1), before_end), (self.slot(0), wrapped)] {
+                run.iter().enumerate().for_each(|(nth, packet)| fill(start.add(nth), *packet));
+            }
+        }
+        self.ring_doorbell(index + rest.len() as u64);
+    }
+
+    #[inline(always)]
+    fn ring_doorbell(&self, last: u64) {
+        // SAFETY: the control page starts with the descriptor.
+        let write_pointer = unsafe {
+            let field = self.control().as_ptr().add(offset_of!(AmdQueue, write_dispatch_id));
+            field.cast::<AtomicU64>().as_ref()
         };
-        // Firmware may fetch before the doorbell, so the type goes last, in one store (Q12). The
-        // ring and the arguments are cached host memory, where that orders them for the GPU too.
-        header_word.store(header, Release);
         // The scheduler reads this to find work on a queue that is not mapped (Q3).
-        write_pointer.store(index + 1, Release);
-        self.queue.ring_doorbell(index);
+        write_pointer.store(last + 1, Release);
+        self.queue.ring_doorbell(last);
     }
 
     /// How many packets firmware has taken from the ring. They may not have completed.
@@ -121,6 +130,11 @@ impl AqlQueue {
         let start = (index % PACKETS) as usize * size_of::<Slot>();
         let word = |nth: usize| self.queue.memory().ring.u32_at(start + 4 * nth).load(Relaxed);
         zerocopy::transmute!(Slot(core::array::from_fn(word)))
+    }
+
+    /// Where the driver reports [`errors`](Self::errors).
+    pub fn error_word(&self) -> GpuAddress {
+        self.control().address() + ERROR_WORD as u64
     }
 
     /// The exceptions that the driver has reported (Q6).
@@ -152,6 +166,46 @@ impl AqlQueue {
 
     pub fn properties(&self) -> &AtomicU32 {
         self.control().u32_at(offset_of!(AmdQueue, queue_properties))
+    }
+}
+
+/// Makes a slot a valid packet.
+///
+/// # Safety
+///
+/// The slot is free, and all that the packet names stays valid until it completes.
+#[inline(always)]
+unsafe fn fill(slot: NonNull<Slot>, packet: Slot) {
+    let [header, body @ ..] = packet.0;
+    // SAFETY: firmware ignores the body while the type is invalid.
+    let header_word = unsafe {
+        slot.cast::<u32>().add(1).cast().write(body);
+        slot.cast::<AtomicU32>().as_ref()
+    };
+    // Firmware may fetch before the doorbell, so the type goes last, in one store (Q12). The ring
+    // and the arguments are cached host memory, where that orders them for the GPU too.
+    header_word.store(header, Release);
+}
+
+/// Creates a compute queue, with each size of save area in turn until the driver takes one (Q5).
+///
+/// # Safety
+///
+/// As for [`kfd::Queue::new`].
+pub(super) unsafe fn create(
+    device: &Device,
+    kind: QueueKind,
+    priority: u32,
+    allocate: impl Fn(save_area::Layout) -> Result<QueueMemory>,
+) -> Result<kfd::Queue> {
+    let mut layouts = save_area::layouts(device.node(), device.generation()).peekable();
+    loop {
+        let Some(layout) = layouts.next() else { unreachable!("every generation has a layout") };
+        // SAFETY: passed on to the caller.
+        match unsafe { kfd::Queue::new(device.gpu()?, kind, priority, allocate(layout)?) } {
+            Err(error) if error.errno == Errno::EINVAL && layouts.peek().is_some() => {}
+            queue => return Ok(queue?),
+        }
     }
 }
 

@@ -1,12 +1,15 @@
 //! Hardware queues, which streams borrow.
 
 mod hardware;
+mod milestone;
+pub(crate) mod pm4;
 mod pool;
 mod ring;
 mod save_area;
 pub(crate) mod scratch;
 pub(crate) mod sdma;
 
+pub(crate) use milestone::Milestone;
 pub(crate) use pool::{Held, Lease, Purpose, Queues};
 pub(crate) use ring::{Full, MAX_ARGUMENT_BYTES, Marker, Need, Ring};
 
@@ -24,12 +27,13 @@ use scratch::Scratch;
 pub(crate) struct ComputeQueue {
     hardware: Arc<AqlQueue>,
     pub state: Mutex<QueueState>,
-    pub hostcalls: Lazy<Hostcalls>,
+    hostcalls: Lazy<Hostcalls>,
 }
 
 /// What publishing work changes.
 pub(crate) struct QueueState {
-    /// First, so that the queue is destroyed before the memory below is freed.
+    /// First, with the ring, so that both queues are destroyed before the memory below is freed.
+    pm4: pm4::Companion,
     pub ring: Ring,
     pub scratch: Scratch,
     /// The hidden arguments of the latest launch. Most never change.
@@ -59,6 +63,13 @@ impl QueueState {
     }
 }
 
+impl Device {
+    /// How often the doorbells of its AQL queues have been rung. Each is a write across PCIe.
+    pub fn doorbells_rung(&self) -> u64 {
+        self.queues().map(|queue| queue.state.lock().ring.doorbells()).sum()
+    }
+}
+
 impl ComputeQueue {
     fn new(device: &Device, purpose: &Purpose) -> Result<Self> {
         let hardware = Arc::new(AqlQueue::new(device, purpose.priority().for_driver())?);
@@ -69,6 +80,7 @@ impl ComputeQueue {
             _ => {}
         }
         let state = QueueState {
+            pm4: Default::default(),
             ring: Ring::new(device, hardware.clone())?,
             scratch: Scratch::default(),
             hidden: Hidden::new(device.gpu()?, hardware.descriptor()),
@@ -80,6 +92,11 @@ impl ComputeQueue {
         };
         let host = device.runtime().host();
         Ok(Self { hardware, state: Mutex::new(host, state), hostcalls: Lazy::new(host) })
+    }
+
+    /// Where its kernels call the host (H1).
+    pub fn hostcall_buffer(&self, device: &Device) -> Result<GpuAddress> {
+        Ok(self.hostcalls.get_or_make(|| Hostcalls::new(device))?.address())
     }
 
     /// Waits until the rings may have room. The queue must not be locked.

@@ -1,8 +1,10 @@
 //! The host's side of a compute queue: what has been written, and what is known to be complete.
 //!
-//! A position counts the packets before it. Every packet has the barrier bit, so packets complete
-//! in order. Launches carry no signal; a *marker*, a barrier packet with one, shows that all before
-//! it is complete and visible to the whole system.
+//! A position counts the packets before it. Every piece of work starts with the barrier bit, so only
+//! packets within a graph's batch overlap. Launches carry no signal; a *marker*, a barrier packet with
+//! one, shows that all before it is complete and visible to the whole system.
+
+mod batch;
 
 use super::hardware::{AqlQueue, PACKETS};
 use crate::{Device, Result, signal::Signal, wait::Wake};
@@ -11,7 +13,10 @@ use amdgpu_pm4::{
     GpuAddress,
     aql::{Barrier, Fences, Scope, Slot},
 };
-use core::ptr::NonNull;
+use core::{
+    ptr::NonNull,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 use kfd::{Buffer, Placement};
 
 /// The ring of kernel arguments, which small uploads and PM4 buffers borrow too.
@@ -21,12 +26,25 @@ const CHUNKS: u64 = 4;
 /// The most that one piece of work may take from the argument ring.
 pub(crate) const MAX_ARGUMENT_BYTES: u32 = (ARGUMENT_BYTES / CHUNKS / 4) as u32;
 const SPARE_MARKERS: usize = 16;
+/// One slot stays empty, as in AMD's runtime (Q13). Another is kept for a marker, so that marking a
+/// queue never has to wait.
+const USABLE_PACKETS: u64 = PACKETS - 2;
 
 /// A point in a queue that the host and other queues can wait for.
 pub(crate) struct Marker {
     pub signal: Signal,
     /// The descriptor of its queue.
     queue: GpuAddress,
+    /// The position after it.
+    end: AtomicU64,
+}
+
+#[allow(dead_code)]
+impl Marker {
+    /// The [`id`](Ring::id) of its ring, and the position after it.
+    pub fn place(&self) -> (GpuAddress, u64) {
+        (self.queue, self.end.load(Relaxed))
+    }
 }
 
 /// What a piece of work takes from the rings.
@@ -52,6 +70,14 @@ impl Need {
     pub fn extended(self, bytes: usize) -> Option<(Self, u32)> {
         let total = self.bytes.checked_add(bytes.try_into().ok()?)?;
         Some((Self::with_arguments(total, self.mask + 1)?, self.bytes))
+    }
+
+    pub fn argument_bytes(self) -> usize {
+        self.bytes as usize
+    }
+
+    pub fn alignment(self) -> usize {
+        self.mask as usize + 1
     }
 
     pub const fn packets(packets: u32) -> Self {
@@ -104,6 +130,8 @@ pub(crate) struct Ring {
     /// reads, if anything has synchronised since the last kernel (M8).
     acquire: Scope,
     usual_acquire: Scope,
+    /// The packets that shared a doorbell with an earlier one.
+    unrung: u64,
 }
 
 impl Ring {
@@ -123,7 +151,17 @@ impl Ring {
             wake: device.system()?.create_wake()?,
             acquire: Scope::System,
             usual_acquire: device.generation().kernel_acquire,
+            unrung: 0,
         })
+    }
+
+    pub(super) fn hardware(&self) -> &AqlQueue {
+        &self.hardware
+    }
+
+    /// Tells it from every other queue's: the address of the queue's descriptor.
+    pub fn id(&self) -> GpuAddress {
+        self.hardware.descriptor()
     }
 
     /// The position after the last packet.
@@ -191,13 +229,11 @@ impl Ring {
         if end.packet > chunk.packet || end.byte > chunk.byte {
             self.covering(device, self.head.packet)?;
         }
-        // One slot stays empty, as in AMD's runtime (Q13). Another is kept for a marker, so that
-        // marking a queue never has to wait.
-        let usable = PACKETS - 2;
+
         let read = self.hardware.read_index();
         let chunk = chunk_end(self.marked);
         self.limit = Cursor {
-            packet: chunk.packet.min(read.min(self.completed.packet) + usable),
+            packet: chunk.packet.min(read.min(self.completed.packet) + USABLE_PACKETS),
             byte: chunk.byte.min(lap_end).min(self.completed.byte + ARGUMENT_BYTES),
         };
         if self.has_room(need) {
@@ -205,7 +241,7 @@ impl Ring {
         }
         Ok(Some(match self.markers.front() {
             Some((_, oldest)) => Full::Until(oldest.clone()),
-            None => Full::UntilRead(self.after(need).packet.saturating_sub(usable)),
+            None => Full::UntilRead(self.after(need).packet.saturating_sub(USABLE_PACKETS)),
         }))
     }
 
@@ -305,7 +341,7 @@ impl Ring {
             }
         }
         let signal = Signal::new(device, self.wake.as_ref())?;
-        Ok(Arc::new(Marker { signal, queue: self.hardware.descriptor() }))
+        Ok(Arc::new(Marker { signal, queue: self.id(), end: AtomicU64::new(0) }))
     }
 
     /// Publishes a marker, which first waits for `after` if there is one.
@@ -322,6 +358,7 @@ impl Ring {
             self.retain(signal);
         }
         self.marked = self.head;
+        marker.end.store(self.head.packet, Relaxed);
         self.markers.push_back((self.head, marker.clone()));
         self.acquire_from_system();
     }
@@ -337,7 +374,7 @@ impl Ring {
         while !awaited.is_full()
             && let Some(marker) = markers.pop()
         {
-            if marker.queue != self.hardware.descriptor() && !marker.signal.is_done() {
+            if marker.queue != self.id() && !marker.signal.is_done() {
                 _ = awaited.push(marker);
             }
         }

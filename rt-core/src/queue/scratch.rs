@@ -37,9 +37,9 @@ pub(crate) struct Demand {
     pub resident: bool,
 }
 
-struct Backing {
+pub(super) struct Backing {
     memory: Buffer,
-    fields: ScratchFields,
+    pub fields: ScratchFields,
     wave_bytes: u64,
     waves_per_engine: u64,
 }
@@ -67,6 +67,29 @@ impl Backing {
 
     fn serves(&self, wave_bytes: u64, waves_per_engine: u64) -> bool {
         self.wave_bytes >= wave_bytes && self.waves_per_engine >= waves_per_engine
+    }
+}
+
+/// The size of a wave's slot, and how many such slots an engine can use and address.
+struct Size {
+    wave_bytes: u64,
+    all_waves: u64,
+    addressable: u64,
+}
+
+impl Size {
+    fn new(device: &Device, wave_bytes: u64) -> Self {
+        let (node, family) = (device.node(), device.generation().family);
+        let wave_bytes = wave_bytes.next_multiple_of(TmpringSize::unit(family).into());
+        let engines = u64::from(node.shader_engines());
+        let engines_per_xcc = engines / u64::from(node.num_xcc);
+        let all_waves = u64::from(node.compute_units()).div_ceil(engines)
+            * u64::from(node.max_slots_scratch_cu);
+        Self {
+            wave_bytes,
+            all_waves: all_waves.min(u64::from(TmpringSize::MAX_WAVES) / engines_per_xcc),
+            addressable: MAX_BYTES_PER_XCC / engines_per_xcc / wave_bytes,
+        }
     }
 }
 
@@ -101,32 +124,13 @@ impl Scratch {
     /// Gets scratch for a kernel, which must be the next to be published.
     #[cold]
     pub fn plan(&mut self, device: &Device, demand: Demand) -> Result<()> {
-        let (node, family) = (device.node(), device.generation().family);
-        let wave_bytes = demand.wave_bytes.next_multiple_of(TmpringSize::unit(family).into());
         device.runtime().require(Chore::Service)?;
-
-        let engines = u64::from(node.shader_engines());
-        let engines_per_xcc = engines / u64::from(node.num_xcc);
-        let all_waves = u64::from(node.compute_units()).div_ceil(engines)
-            * u64::from(node.max_slots_scratch_cu);
-        let all_waves = all_waves.min(u64::from(TmpringSize::MAX_WAVES) / engines_per_xcc);
-        let addressable = MAX_BYTES_PER_XCC / engines_per_xcc / wave_bytes;
-
-        let keep = all_waves <= addressable
-            && wave_bytes * all_waves * engines <= device.scratch_threshold();
-        if keep && !self.kept.as_ref().is_some_and(|kept| kept.serves(wave_bytes, all_waves)) {
-            self.kept = None;
-            self.kept = unless_full(Backing::new(device, wave_bytes, all_waves))?.map(Arc::new);
-        }
-        if let Some(kept) = self.kept.as_ref().filter(|kept| kept.serves(wave_bytes, all_waves)) {
-            self.planned_wave_bytes = kept.wave_bytes;
-            self.stalls.push_back(Stall {
-                position: demand.position,
-                backing: kept.clone(),
-                once: false,
-            });
+        if let Some(backing) = self.keep(device, demand.wave_bytes)? {
+            self.planned_wave_bytes = backing.wave_bytes;
+            self.stalls.push_back(Stall { position: demand.position, backing, once: false });
             return Ok(());
         }
+        let Size { wave_bytes, all_waves, addressable } = Size::new(device, demand.wave_bytes);
 
         // An engine must have room for a whole workgroup, or none could start there.
         let group = u64::from(demand.waves_per_group);
@@ -145,6 +149,26 @@ impl Scratch {
         self.planned_wave_bytes = 0;
         self.stalls.push_back(Stall { position: demand.position, backing, once: true });
         Ok(())
+    }
+
+    /// The scratch that the queue keeps, grown to serve such waves, unless that would be over the
+    /// threshold or memory is short.
+    pub(super) fn keep(
+        &mut self,
+        device: &Device,
+        wave_bytes: u64,
+    ) -> Result<Option<Arc<Backing>>> {
+        if let Some(kept) = self.kept.as_ref().filter(|kept| kept.wave_bytes >= wave_bytes) {
+            return Ok(Some(kept.clone()));
+        }
+        let Size { wave_bytes, all_waves, addressable } = Size::new(device, wave_bytes);
+        let bytes = wave_bytes * all_waves * u64::from(device.node().shader_engines());
+        if all_waves > addressable || bytes > device.scratch_threshold() {
+            return Ok(None);
+        }
+        self.kept = None;
+        self.kept = unless_full(Backing::new(device, wave_bytes, all_waves))?.map(Arc::new);
+        Ok(self.kept.clone())
     }
 
     /// When memory is short, fewer waves run at once, down to `group`.

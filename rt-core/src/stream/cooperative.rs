@@ -113,7 +113,7 @@ impl Grid<'_> {
             .check(&self.shape)?
             .into_iter()
             .fold(1u64, |all, along| all.saturating_mul(along.into()));
-        self.stream.prepare_services(plan)?;
+        plan.services(self.stream.device())?;
         let mut trial = alloc::vec![0; plan.argument_bytes()];
         // SAFETY: the vector has room, and the caller vouches for the arguments.
         unsafe { self.arguments.write(plan, NonNull::from(&mut trial[..]).cast()) }
@@ -121,7 +121,7 @@ impl Grid<'_> {
         Ok(threads)
     }
 
-    unsafe fn check_cooperative(&self, grids: usize) -> Result<u64> {
+    pub(crate) unsafe fn check_cooperative(&self, grids: usize) -> Result<u64> {
         let (plan, device) = (self.stream.plan_of(self.kernel)?, self.stream.device());
         let refuse = |problem| Err(plan.refuse(problem));
         if !device.can_cooperate()

@@ -6,12 +6,9 @@
 use crate::{
     Arguments, Kernel, LaunchError, RawArguments, Result, Shape, Stream,
     code::Hidden,
-    hostcall::{Hostcalls, buffered},
+    hostcall::buffered,
     module::Plan,
-    queue::{
-        Need, Purpose,
-        scratch::{Demand, MAX_WAVE_BYTES},
-    },
+    queue::{Need, Purpose, scratch::Demand},
 };
 use amdgpu_pm4::GpuAddress;
 use core::ptr::NonNull;
@@ -166,13 +163,12 @@ impl Stream {
         need: Need,
         write: &mut dyn FnMut(NonNull<u8>, GpuAddress) -> core::result::Result<(), LaunchError>,
     ) -> Result<()> {
-        let (grid, services) = (plan.check(shape)?, self.prepare_services(plan)?);
+        let (grid, services) = (plan.check(shape)?, plan.services(&self.device)?);
         let mut turn = self.turn(need)?;
         let (queue, state) = (turn.queue, &mut *turn.state);
         state.hidden.heap = services.heap;
         if plan.calls_host {
-            state.hidden.hostcall_buffer =
-                queue.hostcalls.get_or_make(|| Hostcalls::new(&self.device))?.address();
+            state.hidden.hostcall_buffer = queue.hostcall_buffer(&self.device)?;
         }
         let (to, address) = state.ring.arguments();
         // SAFETY: the need covers the arguments.
@@ -203,25 +199,4 @@ impl Stream {
         unsafe { state.ring.push_with_arguments(need, packet) };
         Ok(())
     }
-
-    /// The part that may have to wait, and so comes before any lock is taken.
-    pub(super) fn prepare_services(&self, plan: &Plan) -> Result<Services> {
-        let stack = if plan.dynamic_stack { self.device.stack_limit() } else { 0 };
-        let private_bytes = plan.private_bytes.max(stack);
-        if plan.wave_bytes(private_bytes) > MAX_WAVE_BYTES {
-            let limit = (MAX_WAVE_BYTES / u64::from(plan.wave_size)) as u32;
-            return Err(plan.refuse(LaunchError::Scratch { bytes: private_bytes, limit }));
-        }
-        if (plan.calls_host || plan.buffers_printf) && !self.device.host_link().atomics {
-            return Err(plan.refuse(LaunchError::NoAtomics));
-        }
-        let heap = if plan.uses_heap { self.device.heap()? } else { GpuAddress::NULL };
-        Ok(Services { private_bytes, heap })
-    }
-}
-
-/// What a kernel needs besides its arguments.
-pub(super) struct Services {
-    private_bytes: u32,
-    heap: GpuAddress,
 }

@@ -1,21 +1,23 @@
 //! Streams: work that runs in order.
 
 mod builtin;
+mod capture;
 mod cooperative;
 mod launch;
 mod order;
+mod point;
 mod transfer;
 mod turn;
 mod value;
 
 pub use cooperative::Grid;
 pub(crate) use order::{Activity, Class};
-use turn::Turn;
+pub(crate) use turn::Turn;
 pub use value::{Condition, Word};
 
 use crate::{
     CuMask, Device, Event, Result,
-    queue::{Lease, Marker, Need, Purpose},
+    queue::{Lease, Marker, Milestone, Need, Purpose},
 };
 use alloc::{sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -71,15 +73,24 @@ pub(crate) struct Inner {
     purpose: Purpose,
     activity: Arc<Activity>,
     state: Mutex<State>,
+    mark: capture::Mark,
+    /// Locked before the state.
+    marked: Mutex<Option<capture::Marked>>,
 }
 
 struct State {
     lease: Lease,
+    /// Where the lease is while a capture holds the stream.
+    hidden_lease: Lease,
     /// The position after the stream's last packet in the leased queue.
     end: u64,
     /// What its next work must wait for.
     waits: Vec<Arc<Marker>>,
     seen_activity: u64,
+    followed: point::Followed,
+    /// The streams that work for this one on other GPUs, by device index.
+    #[allow(dead_code)]
+    deputies: Vec<(usize, Arc<Inner>)>,
 }
 
 impl Inner {
@@ -104,7 +115,15 @@ impl Inner {
         purpose: Purpose,
     ) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let state = State { lease: Lease::NONE, end: 0, waits: Vec::new(), seen_activity: 0 };
+        let state = State {
+            lease: Lease::NONE,
+            hidden_lease: Lease::NONE,
+            end: 0,
+            waits: Vec::new(),
+            seen_activity: 0,
+            followed: Default::default(),
+            deputies: Vec::new(),
+        };
         Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             class,
@@ -112,6 +131,8 @@ impl Inner {
             purpose,
             activity,
             state: Mutex::new(host, state),
+            mark: Default::default(),
+            marked: Mutex::new(host, None),
         })
     }
 }
@@ -150,7 +171,11 @@ impl Stream {
     /// Makes later work wait for `event`, which may be another device's. The caller does not wait.
     pub fn wait(&self, event: &Event) -> Result<()> {
         self.device.same_runtime(event.device())?;
-        self.inner.state.lock().waits.push(event.marker().clone());
+        let mut state = self.inner.state.lock();
+        self.check_capture()?;
+        state.followed.note(event.marker());
+        state.waits.push(event.marker().clone());
+        drop(state);
         self.submit(Need::packets(0), |_| Ok(()))
     }
 
@@ -178,12 +203,22 @@ impl Stream {
         Ok(self.frontier()?.0.map(|marker| Event::new(self.device.clone(), marker)))
     }
 
+    /// Moves a milestone to the end of the stream's work so far, which costs no packet.
+    pub(crate) fn note_end(&self, milestone: &mut Option<Milestone>) {
+        let state = self.inner.state.lock();
+        match [state.lease, state.hidden_lease].iter().find_map(|lease| lease.lock(&self.device)) {
+            Some((queue, _)) => Milestone::advance(milestone, &self.device, queue, state.end),
+            None => *milestone = None,
+        }
+    }
+
     /// The markers that end the stream's own work, and the work that it follows.
     #[allow(clippy::type_complexity)]
     fn frontier(&self) -> Result<(Option<Arc<Marker>>, Vec<Arc<Marker>>)> {
         self.device.runtime().check()?;
 
         let state = &mut *self.inner.state.lock();
+        self.check_capture()?;
         self.inner.activity.gather(
             &self.device,
             self.inner.class,

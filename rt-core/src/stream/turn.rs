@@ -13,7 +13,8 @@ pub(crate) struct Turn<'a> {
     pub state: MutexGuard<'a, QueueState>,
     stream: MutexGuard<'a, State>,
     inner: &'a Inner,
-    start: u64,
+    /// The queue's position at first, or none if the stream's end moves in any case.
+    start: Option<u64>,
 }
 
 impl Turn<'_> {
@@ -25,7 +26,7 @@ impl Turn<'_> {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        if self.state.ring.position() != self.start {
+        if Some(self.state.ring.position()) != self.start {
             self.inner.note_work(&mut self.stream, &mut self.state);
         }
     }
@@ -76,18 +77,22 @@ impl Stream {
     }
 
     /// No lock is held while the rings are full.
-    pub(super) fn turn(&self, need: Need) -> Result<Turn<'_>> {
+    pub(crate) fn turn(&self, need: Need) -> Result<Turn<'_>> {
         let (device, inner) = (&self.device, &*self.inner);
         loop {
             device.runtime().check()?;
             let mut stream = self.inner.state.lock();
+            self.check_capture()?;
             let State { seen_activity, waits, .. } = &mut *stream;
             inner.activity.gather(device, inner.class, seen_activity, waits)?;
             let (queue, state) = match stream.lease.lock(device) {
                 Some(held) if held.1.blocked_until <= stream.end => held,
                 held => self.change_queue(&mut stream, held)?,
             };
-            let mut turn = Turn { queue, start: state.ring.position(), state, stream, inner };
+            // A wait for a marker of the same queue needs no packet, but the stream ends after it.
+            let follows = stream.waits.iter().any(|marker| !marker.signal.is_done());
+            let start = (!follows).then(|| state.ring.position());
+            let mut turn = Turn { queue, start, state, stream, inner };
             let Some(full) = turn.state.ring.prepare(device, &mut turn.stream.waits, need)? else {
                 return Ok(turn);
             };
