@@ -1,21 +1,18 @@
 //! Copies and fills.
 
-use super::{hipExtent, hipMemLocation, hipMemcpyKind, hipMemoryType, hipPitchedPtr, hipPos};
+use super::{
+    hipArray_t, hipExtent, hipMemLocation, hipMemcpyKind, hipMemoryType, hipPitchedPtr, hipPos,
+};
 use core::ffi::{c_int, c_uint, c_void};
-
-/// A `hipArray_t`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::FromZeros)]
-#[repr(transparent)]
-pub struct ArrayHandle(pub usize);
 
 c_types! {
     /// A copy of a box. Each side is an array or a pointer. Along x, an array's position counts
     /// elements, and so does the extent if either side is one.
     struct hipMemcpy3DParms {
-        srcArray: ArrayHandle,
+        srcArray: hipArray_t,
         srcPos: hipPos,
         srcPtr: hipPitchedPtr,
-        dstArray: ArrayHandle,
+        dstArray: hipArray_t,
         dstPos: hipPos,
         dstPtr: hipPitchedPtr,
         extent: hipExtent,
@@ -31,7 +28,7 @@ c_types! {
         srcMemoryType: hipMemoryType,
         srcHost: *const c_void,
         srcDevice: *mut c_void,
-        srcArray: ArrayHandle,
+        srcArray: hipArray_t,
         srcPitch: usize,
         srcHeight: usize,
         dstXInBytes: usize,
@@ -41,7 +38,7 @@ c_types! {
         dstMemoryType: hipMemoryType,
         dstHost: *mut c_void,
         dstDevice: *mut c_void,
-        dstArray: ArrayHandle,
+        dstArray: hipArray_t,
         dstPitch: usize,
         dstHeight: usize,
         WidthInBytes: usize,
@@ -56,14 +53,14 @@ c_types! {
         srcMemoryType: hipMemoryType,
         srcHost: *const c_void,
         srcDevice: *mut c_void,
-        srcArray: ArrayHandle,
+        srcArray: hipArray_t,
         srcPitch: usize,
         dstXInBytes: usize,
         dstY: usize,
         dstMemoryType: hipMemoryType,
         dstHost: *mut c_void,
         dstDevice: *mut c_void,
-        dstArray: ArrayHandle,
+        dstArray: hipArray_t,
         dstPitch: usize,
         WidthInBytes: usize,
         Height: usize,
@@ -86,11 +83,11 @@ c_types! {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct hipMemcpy3DPeerParms {
-    pub srcArray: ArrayHandle,
+    pub srcArray: hipArray_t,
     pub srcPos: hipPos,
     pub srcPtr: hipPitchedPtr,
     pub srcDevice: c_int,
-    pub dstArray: ArrayHandle,
+    pub dstArray: hipArray_t,
     pub dstPos: hipPos,
     pub dstPtr: hipPitchedPtr,
     pub dstDevice: c_int,

@@ -140,10 +140,7 @@ impl Located {
     pub fn suits_cpu(&self, device: &Device) -> bool {
         let takes_stores = match self.dst.place {
             Place::Pinned | Place::Pageable => true,
-            Place::Local => {
-                device.generation().family == amdgpu_pm4::Family::Gfx9
-                    && !device.generation().gws_barrier
-            }
+            Place::Local => device.generation().snooped_vram,
             Place::Peer { .. } => false,
         };
         let on_host = |src: Location| matches!(src.place, Place::Pinned | Place::Pageable);

@@ -14,7 +14,7 @@ use core::ffi::c_void;
 use rt_core::copy::Extent;
 
 /// A place in an array, for the calls that have another error for a bad handle.
-fn corner(array: ArrayHandle, x: usize, y: usize) -> Result<Side> {
+fn corner(array: hipArray_t, x: usize, y: usize) -> Result<Side> {
     Ok(Side::array(array).map_err(|error| error.with_code(hipErrorInvalidHandle))?.at(x, y, 0))
 }
 
@@ -29,7 +29,7 @@ fn along_row(dst: Side, src: Side, bytes: usize, kind: hipMemcpyKind) -> Result<
     Request::between(dst, src, Extent::new(bytes, 1, 1), kind)
 }
 
-fn in_row(array: ArrayHandle, offset: usize) -> Result<Side> {
+fn in_row(array: hipArray_t, offset: usize) -> Result<Side> {
     Ok(Side::array(array)?.at(offset, 0, 0))
 }
 
@@ -41,7 +41,7 @@ fn range(start: *const c_void) -> Side {
 /// rest of a row, whole rows, and the start of one more.
 fn across_rows(
     stream: hipStream_t,
-    (array, x, y): (ArrayHandle, usize, usize),
+    (array, x, y): (hipArray_t, usize, usize),
     (start, bytes): (*const c_void, usize),
     request: impl Fn(Side, Side, Extent) -> Result<Request>,
 ) -> Result {
@@ -71,7 +71,7 @@ fn across_rows(
 fn from_array(
     stream: hipStream_t,
     dst: *mut c_void,
-    src: (ArrayHandle, usize, usize),
+    src: (hipArray_t, usize, usize),
     bytes: usize,
     kind: hipMemcpyKind,
 ) -> Result {
@@ -83,7 +83,7 @@ fn from_array(
 transfers! {
     /// Copies a rectangle to an array.
     fn hipMemcpy2DToArray / hipMemcpy2DToArray_spt, hipMemcpy2DToArrayAsync / hipMemcpy2DToArrayAsync_spt(
-        dst: ArrayHandle, x: usize, y: usize, src: *const c_void, pitch: usize,
+        dst: hipArray_t, x: usize, y: usize, src: *const c_void, pitch: usize,
         width: usize, height: usize, kind: hipMemcpyKind
     ) |_| {
         let src = rows(src, pitch, width)?;
@@ -92,7 +92,7 @@ transfers! {
 
     /// Copies a rectangle from an array.
     fn hipMemcpy2DFromArray / hipMemcpy2DFromArray_spt, hipMemcpy2DFromArrayAsync / hipMemcpy2DFromArrayAsync_spt(
-        dst: *mut c_void, pitch: usize, src: ArrayHandle, x: usize, y: usize,
+        dst: *mut c_void, pitch: usize, src: hipArray_t, x: usize, y: usize,
         width: usize, height: usize, kind: hipMemcpyKind
     ) |_| {
         let src = corner(src, x, y)?;
@@ -101,7 +101,7 @@ transfers! {
 
     /// Copies a rectangle between arrays.
     fn hipMemcpy2DArrayToArray, _(
-        dst: ArrayHandle, dst_x: usize, dst_y: usize, src: ArrayHandle, src_x: usize, src_y: usize,
+        dst: hipArray_t, dst_x: usize, dst_y: usize, src: hipArray_t, src_x: usize, src_y: usize,
         width: usize, height: usize, kind: hipMemcpyKind
     ) |_| {
         let (dst, src) = (corner(dst, dst_x, dst_y)?, corner(src, src_x, src_y)?);
@@ -110,29 +110,29 @@ transfers! {
 
     /// Copies from the host to a one-dimensional array.
     fn hipMemcpyHtoA, hipMemcpyHtoAAsync
-        (dst: ArrayHandle, offset: usize, src: *const c_void, bytes: usize) |_| {
+        (dst: hipArray_t, offset: usize, src: *const c_void, bytes: usize) |_| {
         along_row(in_row(dst, offset)?, range(src), bytes, hipMemcpyHostToDevice)
     }
 
     /// Copies from a one-dimensional array to the host.
     fn hipMemcpyAtoH, hipMemcpyAtoHAsync
-        (dst: *mut c_void, src: ArrayHandle, offset: usize, bytes: usize) |_| {
+        (dst: *mut c_void, src: hipArray_t, offset: usize, bytes: usize) |_| {
         along_row(range(dst), in_row(src, offset)?, bytes, hipMemcpyDeviceToHost)
     }
 
     /// Copies from a device to a one-dimensional array.
-    fn hipMemcpyDtoA, _(dst: ArrayHandle, offset: usize, src: *const c_void, bytes: usize) |_| {
+    fn hipMemcpyDtoA, _(dst: hipArray_t, offset: usize, src: *const c_void, bytes: usize) |_| {
         along_row(in_row(dst, offset)?, range(src), bytes, hipMemcpyDeviceToDevice)
     }
 
     /// Copies from a one-dimensional array to a device.
-    fn hipMemcpyAtoD, _(dst: *mut c_void, src: ArrayHandle, offset: usize, bytes: usize) |_| {
+    fn hipMemcpyAtoD, _(dst: *mut c_void, src: hipArray_t, offset: usize, bytes: usize) |_| {
         along_row(range(dst), in_row(src, offset)?, bytes, hipMemcpyDeviceToDevice)
     }
 
     /// Copies between one-dimensional arrays.
     fn hipMemcpyAtoA, _
-        (dst: ArrayHandle, dst_offset: usize, src: ArrayHandle, src_offset: usize, bytes: usize) |_| {
+        (dst: hipArray_t, dst_offset: usize, src: hipArray_t, src_offset: usize, bytes: usize) |_| {
         along_row(in_row(dst, dst_offset)?, in_row(src, src_offset)?, bytes, hipMemcpyDeviceToDevice)
     }
 }
@@ -140,7 +140,7 @@ transfers! {
 export!(
     /// Copies a range to an array, row after row from a place in it.
     fn hipMemcpyToArray(
-        dst: ArrayHandle,
+        dst: hipArray_t,
         x: usize,
         y: usize,
         src: *const c_void,
@@ -155,7 +155,7 @@ export!(
     /// Copies an array to a range, row after row from a place in it.
     fn hipMemcpyFromArray(
         dst: *mut c_void,
-        src: ArrayHandle,
+        src: hipArray_t,
         x: usize,
         y: usize,
         bytes: usize,
@@ -167,7 +167,7 @@ export!(
     /// [`hipMemcpyFromArray`], with the thread's own stream as the default.
     fn hipMemcpyFromArray_spt(
         dst: *mut c_void,
-        src: ArrayHandle,
+        src: hipArray_t,
         x: usize,
         y: usize,
         bytes: usize,

@@ -74,7 +74,7 @@ fn of_operation(operation: &hipMemcpy3DBatchOp) -> Result<Item> {
         match operand.r#type {
             hipMemcpyOperandTypePointer => Ok(None),
             hipMemcpyOperandTypeArray => {
-                Ok(Some(Side::array(ArrayHandle(array))?.at_element(hipPos { x, y, z })))
+                Ok(Some(Side::array(hipArray_t(array))?.at_element(hipPos { x, y, z })))
             }
             other => {
                 Err(hipErrorInvalidValue.because(format_args!("{other} is not a type of operand")))

@@ -16,7 +16,7 @@ fn given<T>(parameters: Option<&T>) -> Result<&T> {
 }
 
 /// One side of a `hipMemcpy3DParms`.
-fn side(name: &str, array: ArrayHandle, position: hipPos, pointer: hipPitchedPtr) -> Result<Side> {
+fn side(name: &str, array: hipArray_t, position: hipPos, pointer: hipPitchedPtr) -> Result<Side> {
     require!(
         (array.0 == 0) != pointer.ptr.is_null(),
         "the {name} must be either an array or a pointer"
@@ -37,7 +37,7 @@ fn parse(copy: &hipMemcpy3DParms) -> Result<(Side, Side, Extent)> {
 /// One side of a `HIP_MEMCPY3D`, and whether it is on a device, if its type tells.
 fn driver_side(
     memory: hipMemoryType,
-    (host, device, array): (*const c_void, *mut c_void, ArrayHandle),
+    (host, device, array): (*const c_void, *mut c_void, hipArray_t),
     (pitch, height): (usize, usize),
 ) -> Result<(Side, Option<bool>)> {
     Ok(match memory {

@@ -1,8 +1,15 @@
 //! One side of a copy of a box: a place in an array, or in pitched memory.
 
-use crate::{Result, api::memory::address_of, types::*};
+use crate::{
+    Result,
+    api::{memory::address_of, texture},
+    types::*,
+};
 use core::ffi::{c_int, c_void};
-use rt_core::copy::{Extent, Pitched};
+use rt_core::{
+    copy::{Extent, Pitched},
+    texture::Layout,
+};
 use zerocopy::FromZeros;
 
 /// The longest that `hipDeviceAttributeMaxPitch` allows.
@@ -10,8 +17,12 @@ const MAX_PITCH: usize = c_int::MAX as usize - 1;
 
 #[derive(Clone, Copy)]
 enum Memory {
-    #[allow(dead_code, reason = "there are no arrays yet")]
-    Array { handle: ArrayHandle, rows: Pitched, size: Extent, element_bytes: usize },
+    Array {
+        handle: hipArray_t,
+        rows: Pitched,
+        size: Extent,
+        element_bytes: usize,
+    },
     /// A pitch or a height of 0 is that of the box.
     Pointer(hipPitchedPtr),
 }
@@ -24,9 +35,14 @@ pub(super) struct Side {
 }
 
 impl Side {
-    pub fn array(handle: ArrayHandle) -> Result<Self> {
+    pub fn array(handle: hipArray_t) -> Result<Self> {
         require!(handle.0 != 0, "the array is null");
-        Err(hipErrorInvalidValue.because(format_args!("{:#x} is not a live array", handle.0)))
+        let Layout { address, element_bytes, width, height, depth, row_pitch, slice_pitch, .. } =
+            texture::layout(handle)?;
+        let rows = Pitched { address, row_pitch, slice_pitch };
+        let size = Extent::new(width * element_bytes, height, depth);
+        let memory = Memory::Array { handle, rows, size, element_bytes };
+        Ok(Self { memory, position: hipPos::new_zeroed() })
     }
 
     pub fn pitched(pointer: hipPitchedPtr) -> Self {
@@ -105,7 +121,7 @@ impl Side {
     }
 
     /// Its fields in a `hipMemcpy3DParms`.
-    pub fn reported(&self, extent: Extent) -> (ArrayHandle, hipPos, hipPitchedPtr) {
+    pub fn reported(&self, extent: Extent) -> (hipArray_t, hipPos, hipPitchedPtr) {
         match self.memory {
             Memory::Array { handle, element_bytes, .. } => {
                 let position = hipPos { x: self.position.x / element_bytes, ..self.position };
@@ -115,7 +131,7 @@ impl Side {
                 let or = |given, default| if given == 0 { default } else { given };
                 let (pitch, xsize) = (or(pitch, extent.width), or(xsize, extent.width));
                 let pointer = hipPitchedPtr { ptr, pitch, xsize, ysize: or(ysize, extent.height) };
-                (ArrayHandle(0), self.position, pointer)
+                (hipArray_t(0), self.position, pointer)
             }
         }
     }
