@@ -21,6 +21,10 @@ pub struct Abi {
     pub unequal_launch_lists: bool,
     /// Whether a kernel with no arguments refuses an `extra` buffer that is not empty.
     pub refuses_needless_arguments: bool,
+    /// Whether `hipPointerGetAttribute` can name a pointer's context.
+    pub pointers_have_contexts: bool,
+    /// Whether the driver's calls for fill nodes take `HIP_MEMSET_NODE_PARAMS` (B50).
+    pub has_driver_fill_type: bool,
     /// The tracers' numbers for functions, after those that all versions share.
     pub later_api_ids: &'static [&'static CStr],
 }
@@ -33,6 +37,8 @@ pub static HIP_6: Abi = Abi {
     oversized_block: hipErrorInvalidValue,
     unequal_launch_lists: true,
     refuses_needless_arguments: false,
+    pointers_have_contexts: false,
+    has_driver_fill_type: true,
     later_api_ids: api_ids::REST_OF_6,
 };
 
@@ -44,6 +50,8 @@ pub static HIP_7: Abi = Abi {
     oversized_block: hipErrorInvalidConfiguration,
     unequal_launch_lists: false,
     refuses_needless_arguments: true,
+    pointers_have_contexts: true,
+    has_driver_fill_type: false,
     later_api_ids: api_ids::REST_OF_7,
 };
 
@@ -51,6 +59,11 @@ impl Abi {
     /// The version that this library was linked as. The static library is HIP 7.
     pub fn current() -> &'static Self {
         if bellpull_hip_major == 6 { &HIP_6 } else { &HIP_7 }
+    }
+
+    /// The number in its soname.
+    pub fn major(&self) -> c_int {
+        self.version / 10_000_000
     }
 }
 

@@ -34,6 +34,15 @@ macro_rules! require {
     };
 }
 
+impl Display for Error {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        match &self.cause {
+            Some(cause) => f.write_str(cause),
+            None => write!(f, "{:?}", self.code),
+        }
+    }
+}
+
 impl From<hipError_t> for Error {
     fn from(code: hipError_t) -> Self {
         Self { code, cause: None }
@@ -63,6 +72,7 @@ impl From<rt_core::Error> for Error {
             NotFound { .. } => hipErrorNotFound,
             Unsupported(_) => hipErrorNotSupported,
             NoPeerAccess { .. } => hipErrorInvalidDevice,
+            Abandoned => hipErrorLaunchFailure,
             Pitch { .. } => hipErrorInvalidPitchValue,
             Capturing => hipErrorStreamCaptureUnsupported,
             CapturingImplicitly => hipErrorStreamCaptureImplicit,

@@ -19,6 +19,7 @@ mod api_ids;
 mod comgr;
 mod handles;
 mod hazards;
+mod hiprtc;
 mod managed;
 mod process;
 mod registry;

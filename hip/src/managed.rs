@@ -40,7 +40,7 @@ impl Storage {
     pub fn share(&mut self, device: &Device) -> rt_core::Result<()> {
         if self.shared_through.is_none() {
             // SAFETY: the pages are never unmapped.
-            unsafe { device.register(self.start, self.len, crate::api::memory::MANAGED_TAG) }?;
+            unsafe { device.register_managed(self.start, self.len, 0) }?;
             self.shared_through = Some(device.clone());
         }
         Ok(())

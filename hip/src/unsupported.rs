@@ -4,7 +4,6 @@
 
 use crate::types::{hipError_t, hipErrorNotSupported};
 use crate::{report, thread};
-use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, Ordering};
 
 // Under the System V ABI the caller removes the arguments, so these need not declare theirs.
@@ -27,9 +26,6 @@ pub fn refuse(function: &str, reported: &AtomicBool) {
     thread::record(hipErrorNotSupported);
 }
 
-/// hiprtc.h has no code for a missing feature.
-const HIPRTC_ERROR_INTERNAL_ERROR: c_int = 11;
-
 unsupported! {
     () = ();
     __hipGetPCH
@@ -37,42 +33,9 @@ unsupported! {
 }
 
 unsupported! {
-    *const c_void = core::ptr::null();
-    hiprtcGetErrorString
-}
-
-unsupported! {
-    c_int = HIPRTC_ERROR_INTERNAL_ERROR;
-    hiprtcAddNameExpression
-    hiprtcCompileProgram
-    hiprtcCreateProgram
-    hiprtcDestroyProgram
-    hiprtcGetBitcode
-    hiprtcGetBitcodeSize
-    hiprtcGetCode
-    hiprtcGetCodeSize
-    hiprtcGetLoweredName
-    hiprtcGetProgramLog
-    hiprtcGetProgramLogSize
-    hiprtcLinkAddData
-    hiprtcLinkAddFile
-    hiprtcLinkComplete
-    hiprtcLinkCreate
-    hiprtcLinkDestroy
-    hiprtcVersion
-}
-
-unsupported! {
     hipError_t = hipErrorNotSupported;
-    hipCtxDisablePeerAccess
-    hipCtxEnablePeerAccess
     hipCtxGetApiVersion
     hipDestroyExternalSemaphore
-    hipDeviceDisablePeerAccess
-    hipDeviceEnablePeerAccess
-    hipDeviceGetP2PAttribute
-    hipDrvPointerGetAttributes
-    hipExtGetLinkTypeAndHopCount
     hipGLGetDevices
     hipGetDriverEntryPoint
     hipGetDriverEntryPoint_spt
@@ -98,23 +61,10 @@ unsupported! {
     hipLinkComplete
     hipLinkCreate
     hipLinkDestroy
-    hipMalloc3D
-    hipMallocManaged
-    hipMallocPitch
-    hipMemAdvise
-    hipMemAdvise_v2
-    hipMemAllocPitch
     hipMemMapArrayAsync
-    hipMemPrefetchAsync
-    hipMemPrefetchAsync_v2
-    hipMemRangeGetAttribute
-    hipMemRangeGetAttributes
-    hipPointerGetAttribute
-    hipPointerSetAttribute
     hipProfilerStart
     hipProfilerStop
     hipSignalExternalSemaphoresAsync
-    hipStreamAttachMemAsync
     hipStreamCopyAttributes
     hipStreamGetAttribute
     hipStreamSetAttribute

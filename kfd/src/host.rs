@@ -44,6 +44,11 @@ pub unsafe trait Host: Send + Sync + 'static {
     /// no memory, cannot be accessed, and are not inherited across a fork.
     fn reserve(&self, len: usize) -> Result<NonNull<u8>, Errno>;
 
+    /// [`reserve`](Self::reserve), at these addresses. It fails if any is taken.
+    fn reserve_at(&self, _at: NonNull<u8>, _len: usize) -> Result<(), Errno> {
+        Err(Errno::EEXIST)
+    }
+
     /// Maps part of a device file over reserved addresses: shared, readable and writable, and not
     /// inherited across a fork.
     ///

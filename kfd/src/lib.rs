@@ -36,6 +36,7 @@ mod host;
 mod linux;
 mod lock;
 mod queue;
+pub mod svm;
 pub mod topology;
 pub mod uapi;
 pub mod vmm;

@@ -112,6 +112,16 @@ unsafe impl Host for Linux {
         Ok(start)
     }
 
+    fn reserve_at(&self, at: NonNull<u8>, len: usize) -> Result<(), Errno> {
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
+        // SAFETY: the kernel replaces nothing.
+        let start = unsafe {
+            rustix::mm::mmap_anonymous(at.as_ptr().cast(), len, ProtFlags::empty(), flags)
+        }?;
+        // SAFETY: nothing has seen the reservation yet.
+        keep_from_children(start, len).inspect_err(|_| unsafe { self.release(at, len) })
+    }
+
     unsafe fn map(&self, at: NonNull<u8>, len: usize, fd: Fd, offset: u64) -> Result<(), Errno> {
         let at = at.as_ptr().cast();
         let access = ProtFlags::READ | ProtFlags::WRITE;

@@ -69,6 +69,8 @@ pub enum Error {
     CapturingImplicitly,
     #[error("{what} is {size}, and the limit is {limit}")]
     TooLarge { what: &'static str, size: usize, limit: usize },
+    #[error("the process that recorded the event ended before reaching it")]
+    Abandoned,
     #[error("the graph's edges form a cycle")]
     Cycle,
     /// A GPU has failed. Every later call gives this too.

@@ -74,7 +74,8 @@ pub use failure::{Cause, Failure};
 pub use kfd::Linux;
 pub use kfd::{Host, topology::PeerLink};
 pub use memory::{
-    Allocation, Backing, Buffer, MemoryClass, MemoryInfo, MemoryKind, Origin, PinnedBuffer, Plain,
+    Advice, Advised, Allocation, Backing, Buffer, Home, MemoryClass, MemoryInfo, MemoryKind,
+    Origin, PinnedBuffer, Plain,
 };
 pub use module::{Kernel, Module, Variable};
 pub use properties::*;

@@ -14,6 +14,8 @@ pub(crate) struct System {
     pub events: Arc<kfd::Events>,
     callbacks: Lazy<Option<Arc<Wake>>>,
     pub signals: Arc<Signals>,
+    /// Made once every GPU has been bound, as managed memory needs.
+    pub all_bound: Lazy<()>,
     portable: Mutex<Portable>,
 }
 
@@ -31,6 +33,7 @@ impl System {
             events: events.clone(),
             callbacks: Lazy::new(host),
             signals: Arc::new(Signals::new(host)),
+            all_bound: Lazy::new(host),
             portable: Mutex::new(host, Portable::default()),
         })
     }

@@ -50,12 +50,17 @@ pub const PROGRAMS: [Program; 18] = [
         prefix: "printf",
         ..Program::of("services")
     },
-    Program::of_memory("memory"),
+    Program { other_targets: &["gfx1151"], ..Program::of_memory("memory") },
     Program::of_memory("copies"),
     Program::of_memory("pools"),
     Program::of_memory("vmm"),
     Program::of_memory("ipc"),
-    Program::of_memory("textures"),
+    // gfx942 has no image hardware.
+    Program {
+        generations: &["gfx1100", "gfx90a"],
+        other_targets: &["gfx942", "gfx1201"],
+        ..Program::of_memory("textures")
+    },
     Program::of("graphs"),
     Program::of("capture"),
     Program { name: "hip_6", hip: Hip::V6, ..Program::of("versions") },
@@ -87,7 +92,7 @@ impl Program {
 
     /// Memory must behave alike on one GPU and on two.
     const fn of_memory(file: &'static str) -> Self {
-        Self { machines: &["*", "*+*"], other_targets: &["gfx90a", "gfx1151"], ..Self::of(file) }
+        Self { machines: &["*", "*+*"], ..Self::of(file) }
     }
 
     /// The one of [`PROGRAMS`] with this name.

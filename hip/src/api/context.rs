@@ -33,11 +33,11 @@ fn with_stack<R: Default>(change: impl FnOnce(&mut Vec<usize>) -> R) -> R {
     changed.unwrap_or_default()
 }
 
-fn context_of(device: usize) -> hipCtx_t {
+pub(crate) fn context_of(device: usize) -> hipCtx_t {
     hipCtx_t(Kind::Context.first_handle() + device)
 }
 
-fn device_of(context: hipCtx_t) -> Result<&'static Device> {
+pub(crate) fn device_of(context: hipCtx_t) -> Result<&'static Device> {
     let process = process()?;
     let ordinal =
         context.0.checked_sub(Kind::Context.first_handle()).and_then(|index| index.try_into().ok());

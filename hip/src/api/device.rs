@@ -55,6 +55,7 @@ pub(crate) fn check_shared_config(config: hipSharedMemConfig) -> Result {
 
 pub(crate) fn reset(device: &Device) -> Result {
     device.synchronize()?;
+    super::texture::reset(device);
     STREAMS.remove_all(|stream| stream.device() == device);
     EVENTS.remove_all(|event| event.device == device.index());
     FUNCTIONS.remove_all(|function| function.kernel.module().device() == device);
@@ -180,11 +181,5 @@ export!(
     /// Accepts a preference.
     fn hipDeviceSetSharedMemConfig(config: hipSharedMemConfig) -> Result {
         check_shared_config(config)
-    }
-
-    /// No GPU maps another's memory. Copies between them go through the host.
-    fn hipDeviceCanAccessPeer(can: Out<c_int>, ordinal: c_int, peer: c_int) -> Result {
-        device(ordinal).and(device(peer))?;
-        can.set(0)
     }
 );

@@ -103,6 +103,9 @@ pub(crate) fn properties(device: &Device) -> Result<hipDeviceProp_tR0600> {
         canMapHostMemory: 1,
         hostRegisterSupported: 1,
         unifiedAddressing: 1,
+        managedMemory: device.runtime().can_move_memory().into(),
+        concurrentManagedAccess: device.runtime().can_move_memory().into(),
+        pageableMemoryAccess: device.runtime().reaches_pageable_memory().into(),
         memoryPoolsSupported: 1,
         // hipMemHandleTypePosixFileDescriptor
         memoryPoolSupportedHandleTypes: 1,

@@ -91,6 +91,49 @@ c_types! {
         id: c_int,
     }
 
+    /// What `hipMemAdvise` is told.
+    enum hipMemoryAdvise {
+        hipMemAdviseSetReadMostly = 1,
+        hipMemAdviseUnsetReadMostly = 2,
+        hipMemAdviseSetPreferredLocation = 3,
+        hipMemAdviseUnsetPreferredLocation = 4,
+        hipMemAdviseSetAccessedBy = 5,
+        hipMemAdviseUnsetAccessedBy = 6,
+        hipMemAdviseSetCoarseGrain = 100,
+        hipMemAdviseUnsetCoarseGrain = 101,
+    }
+
+    /// What `hipMemRangeGetAttribute` is asked for.
+    enum hipMemRangeAttribute {
+        hipMemRangeAttributeReadMostly = 1,
+        hipMemRangeAttributePreferredLocation = 2,
+        hipMemRangeAttributeAccessedBy = 3,
+        hipMemRangeAttributeLastPrefetchLocation = 4,
+        hipMemRangeAttributeCoherencyMode = 100,
+    }
+
+    /// When a range is coherent.
+    enum hipMemRangeCoherencyMode {
+        hipMemRangeCoherencyModeFineGrain = 0,
+        hipMemRangeCoherencyModeCoarseGrain = 1,
+        hipMemRangeCoherencyModeIndeterminate = 2,
+    }
+
+    /// What `hipDeviceGetP2PAttribute` is asked for.
+    enum hipDeviceP2PAttr {
+        hipDevP2PAttrPerformanceRank = 0,
+        hipDevP2PAttrAccessSupported = 1,
+        hipDevP2PAttrNativeAtomicSupported = 2,
+        hipDevP2PAttrHipArrayAccessSupported = 3,
+    }
+
+    // hipMallocManaged
+    flags c_uint {
+        hipMemAttachGlobal = 0x1,
+        hipMemAttachHost = 0x2,
+        hipMemAttachSingle = 0x4,
+    }
+
     /// The kind of number in a channel.
     enum hipChannelFormatKind {
         hipChannelFormatKindSigned = 0,
@@ -140,6 +183,11 @@ c_types! {
         hipExtHostRegisterUncached = 0x80000000 since 7,
     }
 }
+
+/// The ordinal that stands for the host.
+pub const hipCpuDeviceId: c_int = -1;
+/// The ordinal that stands for no device.
+pub const hipInvalidDeviceId: c_int = -2;
 
 impl hipChannelFormatDesc {
     /// No channels at all.

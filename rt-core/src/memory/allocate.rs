@@ -4,7 +4,10 @@ use super::{Contents, MemoryClass, MemoryKind, Origin, heap::Tier};
 use crate::{Device, Error, Result, Runtime};
 use alloc::sync::Arc;
 use amdgpu_pm4::GpuAddress;
-use kfd::{BufferKind, Errno, Placement};
+use kfd::{BufferKind, Errno, Placement, Version};
+
+/// Older drivers ignore the flag (K5).
+const CONTIGUOUS_SINCE: Version = Version { major: 1, minor: 16 };
 
 /// What an allocation is made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,6 +148,11 @@ impl Device {
                 return self.runtime().under_pressure(len, allocate);
             }
             (Backing::Device, _) => self.local_placement()?.data(),
+            (Backing::Contiguous, _) if self.runtime().driver_version() < CONTIGUOUS_SINCE => {
+                return Err(Error::Unsupported(
+                    "the driver is too old to allocate contiguous memory",
+                ));
+            }
             (Backing::Contiguous, _) => self.local_placement()?.contiguous(),
             _ if !self.local_memory()?.large_bar => return Err(Error::OutOfMemory { bytes: len }),
             (Backing::FineGrained, _) => Placement::FineGrainedVram.data(),

@@ -94,7 +94,7 @@ impl Allocation {
     }
 
     /// Refuses a range that starts in this allocation and does not end in it.
-    pub(crate) fn check_extent(&self, address: GpuAddress, bytes: usize) -> crate::Result<()> {
+    pub fn check_extent(&self, address: GpuAddress, bytes: usize) -> crate::Result<()> {
         let available = self.bytes - (address - self.address) as usize;
         if bytes > available {
             return Err(crate::Error::Overrun { address, bytes, available });

@@ -2,16 +2,19 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod advice;
 mod allocate;
 mod allocation;
 mod buffer;
 mod heap;
 mod locate;
+mod managed;
 mod peers;
 mod pinning;
 mod region;
 mod registry;
 
+pub use advice::{Advice, Advised, Home};
 pub use allocate::{Backing, MemoryInfo};
 pub use allocation::{Allocation, MemoryClass, MemoryKind, Origin};
 pub use buffer::{Buffer, PinnedBuffer, Plain};

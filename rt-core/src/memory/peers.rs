@@ -16,10 +16,7 @@ impl Device {
     /// Lets its kernels use the memory that is allocated on `peer`, now or later. Pools and
     /// mappings have access lists of their own. Returns false if they could already.
     pub fn enable_peer_access(&self, peer: &Device) -> Result<bool> {
-        self.same_runtime(peer)?;
-        if self.link_to(peer).is_none() {
-            return Err(Error::NoPeerAccess { device: self.index(), peer: peer.index() });
-        }
+        self.check_link(peer)?;
         let (shared, gpu, pair) = (&self.runtime().0, self.gpu()?, (peer.index(), self.index()));
         // From here on, whoever allocates maps the memory here too.
         if !shared.peers.lock().insert(pair) {
@@ -36,8 +33,15 @@ impl Device {
 
     /// Stops mapping the later allocations of `peer`. Returns false if access was not enabled.
     pub fn disable_peer_access(&self, peer: &Device) -> Result<bool> {
-        self.same_runtime(peer)?;
+        self.check_link(peer)?;
         Ok(self.runtime().0.peers.lock().remove(&(peer.index(), self.index())))
+    }
+
+    fn check_link(&self, peer: &Device) -> Result<()> {
+        self.same_runtime(peer)?;
+        self.link_to(peer)
+            .map(drop)
+            .ok_or(Error::NoPeerAccess { device: self.index(), peer: peer.index() })
     }
 
     /// Maps a buffer of this device on its peers. So that one which is enabled meanwhile does not

@@ -15,10 +15,24 @@ impl Device {
     /// The pages stay mapped until then.
     pub unsafe fn register(&self, start: NonNull<u8>, bytes: usize, tag: u32) -> Result<()> {
         // SAFETY: passed on to the caller.
+        unsafe { self.lend(start, bytes, tag, Origin::Registered) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`register`](Self::register).
+    pub(super) unsafe fn lend(
+        &self,
+        start: NonNull<u8>,
+        bytes: usize,
+        tag: u32,
+        origin: Origin,
+    ) -> Result<()> {
+        // SAFETY: passed on to the caller.
         let buffer =
             self.system()?.share(unsafe { kfd::Buffer::register(self.gpu()?, start, bytes) }?)?;
         let class = MemoryClass { kind: MemoryKind::Pinned, device: self.index(), tag };
-        self.runtime().0.memory.lock().insert(buffer, class, Origin::Registered, Contents::Lent);
+        self.runtime().0.memory.lock().insert(buffer, class, origin, Contents::Lent);
         Ok(())
     }
 
@@ -59,9 +73,12 @@ impl Device {
 }
 
 impl Runtime {
-    /// Waits for the work so far, and undoes [`Device::register`].
+    /// Waits for the work so far, and undoes [`Device::register`] or [`Device::register_managed`].
     pub fn unregister(&self, start: GpuAddress) -> Result<()> {
         self.synchronize()?;
+        if self.unmanage(start) {
+            return Ok(());
+        }
         let buffer = self.0.memory.lock().unregister(start.get());
         buffer.map(drop).ok_or(Error::NotAllocated(start))
     }

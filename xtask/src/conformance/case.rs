@@ -1,6 +1,7 @@
 //! One run of an outside program on one simulated machine.
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process_group};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -96,7 +97,12 @@ impl Runner {
             fs::write(&mark, "")?;
             let file = File::create(&log)?;
             command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
-            command.current_dir(&folder).status().context("cannot start timeout")?
+            let mut timeout =
+                command.current_dir(&folder).spawn().context("cannot start timeout")?;
+            let status = timeout.wait()?;
+            // It leads a group. A test that fails can leave forked children there, spinning.
+            _ = kill_process_group(Pid::from_child(&timeout), Signal::KILL);
+            status
         };
 
         let output = String::from_utf8_lossy(&fs::read(&log)?).into_owned();
@@ -114,7 +120,7 @@ impl Runner {
 
     fn simulator(&self, machine: &Machine, trial: &Trial) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["--foreground", "--kill-after=5", &trial.limit.as_secs().to_string()]);
+        command.args(["--kill-after=5", &trial.limit.as_secs().to_string()]);
         command.arg(&self.bellpull).args(["sim", "--gpu", &machine.gpus]);
         command.args(machine.harsh.then_some(["--harsh", HARSH_SEED]).into_iter().flatten());
         command.args(trial.waivers.iter().flat_map(|waiver| ["--waive", waiver.rule])).arg("--");

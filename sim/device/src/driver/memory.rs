@@ -318,5 +318,7 @@ impl Call<'_> {
         if let Some((gpu, mapped)) = in_use {
             self.imprudent(Rule::M4, format!("munmap: GPU {gpu} still maps {mapped:x?}"));
         }
+        // linux: svm_range_unmap_from_cpu
+        self.process.svm.ranges.remove(range);
     }
 }

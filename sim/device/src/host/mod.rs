@@ -233,6 +233,16 @@ impl SimHost {
         }
     }
 
+    fn reserve_with(&self, at: *mut u8, len: usize, flags: MapFlags) -> Result<NonNull<u8>, Errno> {
+        self.count(|calls| &mut calls.reserve);
+        // SAFETY: The kernel takes only an unused range.
+        let at = unsafe { map_inaccessible(at, len, flags) }?;
+        let start = at.addr().get() as u64;
+        let range = start..start + len.next_multiple_of(PAGE_SIZE) as u64;
+        self.0.local.tables().reservations.insert(range, ());
+        Ok(at)
+    }
+
     /// The addresses of a range that the caller has promised is reserved.
     fn reserved(&self, at: NonNull<u8>, len: usize) -> Range<u64> {
         let (start, len) = (at.addr().get() as u64, len.next_multiple_of(PAGE_SIZE) as u64);
@@ -316,13 +326,11 @@ unsafe impl Host for SimHost {
     }
 
     fn reserve(&self, len: usize) -> Result<NonNull<u8>, Errno> {
-        self.count(|calls| &mut calls.reserve);
-        // SAFETY: The kernel picks an unused range.
-        let at = unsafe { map_inaccessible(ptr::null_mut(), len, MapFlags::empty()) }?;
-        let start = at.addr().get() as u64;
-        let range = start..start + len.next_multiple_of(PAGE_SIZE) as u64;
-        self.0.local.tables().reservations.insert(range, ());
-        Ok(at)
+        self.reserve_with(ptr::null_mut(), len, MapFlags::empty())
+    }
+
+    fn reserve_at(&self, at: NonNull<u8>, len: usize) -> Result<(), Errno> {
+        self.reserve_with(at.as_ptr(), len, MapFlags::FIXED_NOREPLACE).map(drop)
     }
 
     unsafe fn map(&self, at: NonNull<u8>, len: usize, fd: Fd, offset: u64) -> Result<(), Errno> {

@@ -22,8 +22,9 @@ pub enum Subcommand {
 
 #[derive(clap::Args)]
 pub struct Directed {
-    #[arg(default_value = "execution", ignore_case = true)]
-    area: Area,
+    /// [default: both]
+    #[arg(ignore_case = true)]
+    area: Option<Area>,
     /// Run only the tests whose folder, name or arguments hold any of these texts
     #[arg(long, value_name = "TEXT,...", value_delimiter = ',')]
     only: Vec<String>,
@@ -125,7 +126,7 @@ impl Directed {
     fn selects(&self, test: &Test) -> bool {
         let is_named =
             |text: &String| test.name().to_lowercase().contains(&text.trim().to_lowercase());
-        Area::of(test.source) == self.area
+        self.area.is_none_or(|area| area == Area::of(test.source))
             && (self.only.is_empty() || self.only.iter().any(is_named))
     }
 }
@@ -154,7 +155,7 @@ impl<'a> Test<'a> {
             // It skips only a few of its many combinations.
             "copy_coherency" => None,
             "hipOpenCLCOTest --tests 0x1" => Some("File not found"),
-            _ => Some("kipping"),
+            _ => Some("kipp"),
         }
     }
 
@@ -195,10 +196,11 @@ impl<'a> Test<'a> {
                 // Its hostcall buffer would be userptr, where the launcher's atomics can lose a CPU's.
                 command.arg("HSA_USERPTR_FOR_PAGED_MEM=0");
             }
-            match runtime {
-                Runtime::Amd => command.arg(format!("LD_LIBRARY_PATH={}", libraries.display())),
-                Runtime::Ours => command.arg(&bellpull).args(["run", "--"]),
-            };
+            // Ours takes only libhiprtc from there.
+            command.arg(format!("LD_LIBRARY_PATH={}", libraries.display()));
+            if matches!(runtime, Runtime::Ours) {
+                command.arg(&bellpull).args(["run", "--"]);
+            }
             command.arg(folder.join(&words[0])).args(&words[1..]);
             Ok(command)
         };
