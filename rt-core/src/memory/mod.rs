@@ -100,6 +100,7 @@ impl Runtime {
 
     /// Gives idle buffers back to the driver.
     pub fn trim(&self) {
+        self.0.staging.trim();
         let idle = self.0.memory.lock().trim();
         drop(idle);
     }
@@ -116,6 +117,7 @@ impl Device {
         let shared = &self.runtime().0;
         self.runtime().synchronize()?;
         self.reset_heap()?;
+        shared.staging.trim();
         shared.peers.lock().retain(|&(_, peer)| peer != self.index());
         let regions = shared.memory.lock().regions();
         regions.iter().for_each(|region| region.reset(self));
