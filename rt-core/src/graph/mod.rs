@@ -35,6 +35,7 @@ mod operation;
 mod program;
 mod release;
 mod schedule;
+mod transfer;
 
 pub use executable::Executable;
 pub use operation::Operation;

@@ -31,7 +31,7 @@ pub(super) enum Work {
 }
 
 impl Operation {
-    fn new(work: Work, device: Option<&Device>, module: Option<&Module>) -> Self {
+    pub(super) fn new(work: Work, device: Option<&Device>, module: Option<&Module>) -> Self {
         Self(Arc::new(Prepared { work, device: device.cloned(), module: module.cloned() }))
     }
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use fastrand::Rng;
-use rt_core::{Arguments, PinnedBuffer, RawArguments, Stream};
+use rt_core::{Arguments, PinnedBuffer, RawArguments, Stream, copy::Transfer};
 
 const CELLS: usize = 10;
 /// The first cells are pinned, so that host functions can reach them.
@@ -112,19 +112,9 @@ impl Maker<'_> {
                 self.now(|stream| stream.launch_cooperative(self.saxpy, all, saxpy));
                 Operation::cooperative_raw(self.saxpy, &all, RawArguments::Values(values)).unwrap()
             }),
-            Kind::Copy => {
-                let copy = move |stream: &Stream| unsafe {
-                    stream.copy_raw(pointer(to), pointer(from), 8 * number as usize)
-                };
-                self.now(copy);
-                Operation::on_stream(None, copy)
-            }
+            Kind::Copy => self.transfer(Transfer::copy(to, from, 8 * number as usize), number == 1),
             Kind::Fill => {
-                let fill = move |stream: &Stream| unsafe {
-                    stream.fill_raw(to, number as f32, number as usize)
-                };
-                self.now(fill);
-                Operation::on_stream(Some(&self.rig.device), fill)
+                self.transfer(Transfer::fill(to, number as f32, number as usize), number == 1)
             }
             Kind::Host => {
                 let word = move |cell| unsafe { pointer(cell).cast::<f32>().add(number as usize) };
@@ -138,6 +128,14 @@ impl Maker<'_> {
     fn kernel(&self, kernel: &Kernel, shape: Shape, arguments: impl Arguments + Copy) -> Operation {
         self.now(|stream| unsafe { stream.launch(kernel, shape, arguments) });
         unsafe { Operation::kernel(kernel, shape, arguments) }.unwrap()
+    }
+
+    fn transfer(&self, transfer: Transfer, at_launch: bool) -> Operation {
+        self.now(|stream| unsafe { stream.transfer(&transfer) });
+        match at_launch {
+            true => unsafe { Operation::transfer_at_launch(&self.rig.device, transfer) },
+            false => unsafe { Operation::transfer(&self.rig.device, transfer) }.unwrap(),
+        }
     }
 
     fn now(&self, work: impl FnOnce(&Stream) -> rt_core::Result<()>) {

@@ -1,7 +1,7 @@
 //! Kernels that need more than their arguments, and nodes that are not kernels.
 
 use super::*;
-use rt_core::{Cause, Condition, CuMask, StreamOptions};
+use rt_core::{Cause, Condition, CuMask, StreamOptions, copy::Transfer};
 use std::sync::{Arc, Mutex};
 
 #[test]
@@ -149,4 +149,38 @@ fn independent_kernels_run_at_once() {
         stream.synchronize().unwrap();
         assert_eq!(*words, [5, 5, 5]);
     }
+}
+
+/// Small copies are packets, and large ones go to SDMA.
+#[test]
+fn each_replay_copies_what_memory_holds_when_the_node_runs() {
+    on_both_backends(&["gfx1100", "gfx942", "gfx1201"], |rig, backend| {
+        for bytes in [0, 100, 100_000] {
+            let (stream, mut pinned) =
+                (rig.device.stream(), rig.device.alloc_pinned::<u8>(100_000).unwrap());
+            let [first, second] = [(); 2].map(|()| rig.device.alloc::<u8>(100_000).unwrap());
+            let (mut between, mut out) = (vec![0u8; 100_000], vec![0u8; 100_000]);
+            let ordinary = |memory: &mut Vec<u8>| GpuAddress::new(memory.as_mut_ptr() as u64);
+            let stops = [
+                pinned.address(),
+                first.address(),
+                ordinary(&mut between),
+                second.address(),
+                ordinary(&mut out),
+            ];
+            let copy = |ends: &[GpuAddress]| {
+                unsafe { Operation::transfer(&rig.device, Transfer::copy(ends[1], ends[0], bytes)) }
+                    .unwrap()
+            };
+            let mut executable = chain(stops.windows(2).map(copy), backend);
+            for seed in 0..2 {
+                pinned.copy_from_slice(&noise(seed, 100_000));
+                executable.launch(&stream).unwrap();
+                stream.synchronize().unwrap();
+                assert!(
+                    out[..bytes] == pinned[..bytes] && out[bytes..].iter().all(|&byte| byte == 0)
+                );
+            }
+        }
+    });
 }
