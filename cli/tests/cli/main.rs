@@ -1,5 +1,6 @@
 //! Drives the real binary.
 
+mod atomics;
 mod demo;
 mod driver;
 mod info;

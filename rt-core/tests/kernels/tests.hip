@@ -106,3 +106,15 @@ KERNEL relay(u32 *to, const u32 *from) { *to = from[local_id()]; }
 KERNEL answer(u32 *out) { *out = 0x5eedc0de; }
 
 KERNEL trap() { __builtin_trap(); }
+
+// One work-item's atomics, of system scope. words[0] and words[1] each gain n, by 32-bit and 64-bit
+// additions, and words[2] by compare-and-swap. words[3] is emptied n times, into words[4].
+KERNEL contend(u64 *words, u32 n) {
+    for (u32 i = 0; i < n; i++) {
+        __atomic_fetch_add((u32 *)words, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(words + 1, 1, __ATOMIC_RELAXED);
+        u64 old = 0;
+        while (!__atomic_compare_exchange_n(words + 2, &old, old + 1, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+        words[4] += __atomic_exchange_n(words + 3, 0, __ATOMIC_RELAXED);
+    }
+}

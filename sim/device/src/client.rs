@@ -43,21 +43,13 @@ pub trait Client: Send + Sync + 'static {
     fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno>;
 
     /// Replaces an aligned value with `update(old)` and returns `old`, for a GPU atomic on
-    /// userptr or SVM memory. The default is not atomic with respect to the client's threads.
+    /// userptr or SVM memory. `update` is pure, and may be called with any value.
     fn update(
         &self,
         address: u64,
         width: AtomicWidth,
         update: &dyn Fn(u64) -> u64,
-    ) -> Result<u64, Errno> {
-        let (len, mut old) = (crate::memory::bytes_of(width), 0u64);
-        self.read(address, &mut old.as_mut_bytes()[..len])?;
-        let new = update(old);
-        if new != old {
-            self.write(address, &new.as_bytes()[..len])?;
-        }
-        Ok(old)
-    }
+    ) -> Result<u64, Errno>;
 
     /// What the client's descriptor `fd` refers to.
     fn file(&self, fd: i32) -> Option<FileId>;

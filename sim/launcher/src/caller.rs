@@ -88,6 +88,16 @@ impl Caller {
         field(&self.status()?, "Tgid:").and_then(|id| id.parse().ok()).ok_or(Errno::ESRCH)
     }
 
+    /// All the threads of the thread's process.
+    pub fn threads(self) -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir(self.proc("task")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Self))
+    }
+
+    pub fn is_traced(self) -> bool {
+        field(&self.status().unwrap_or_default(), "TracerPid:").is_some_and(|id| id != "0")
+    }
+
     /// Whether a signal waits that would interrupt a sleep in the real driver.
     pub fn is_signalled(self) -> bool {
         let status = self.status().unwrap_or_default();

@@ -1,18 +1,23 @@
 //! Another process's address space, as the simulated driver reaches it.
 
+use crate::agent::Agent;
 use crate::caller::Caller;
 use crate::seccomp::{Listener, Notification};
 use kfd::Errno;
-use sim_device::{Client, FileId, OpenFile};
+use sim_device::{AtomicWidth, Client, FileId, OpenFile};
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::{fd::AsFd, unix::fs::FileExt};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 
 pub struct AddressSpace {
     /// `/proc/PID/mem`. Unlike a process id, it never comes to mean another program: after an exit
     /// or an exec it is empty.
     memory: File,
+    process: Caller,
+    /// Set when the program first lends its own memory to a GPU.
+    agent: OnceLock<Result<Agent, Errno>>,
+    lack_of_agent: Once,
     listener: Arc<Listener>,
     /// The ioctl that the driver is serving.
     call: Mutex<Notification>,
@@ -20,12 +25,32 @@ pub struct AddressSpace {
 
 impl AddressSpace {
     pub fn of(call: Notification, listener: Arc<Listener>) -> Result<Self, Errno> {
-        let memory = File::options().read(true).write(true).open(Caller(call.thread).proc("mem"));
-        Ok(Self { memory: memory.map_err(crate::errno)?, listener, call: Mutex::new(call) })
+        let caller = Caller(call.thread);
+        let memory = File::options().read(true).write(true).open(caller.proc("mem"));
+        Ok(Self {
+            memory: memory.map_err(crate::errno)?,
+            process: Caller(caller.process()?),
+            agent: OnceLock::new(),
+            lack_of_agent: Once::new(),
+            listener,
+            call: Mutex::new(call),
+        })
     }
 
     pub fn is_gone(&self) -> bool {
-        self.read(0, &mut [0]) == Err(Errno::ESRCH)
+        let Some(Ok(agent)) = self.agent.get() else {
+            return self.read(0, &mut [0]) == Err(Errno::ESRCH);
+        };
+        // The first thread may end before the others.
+        !agent.lives_with(self.process) && !self.process.threads().any(|t| agent.lives_with(t))
+    }
+
+    /// Starts the agent, unless that has been tried. Returns whether the call still waits for its
+    /// answer; if not, it comes again.
+    pub fn prepare_atomics(&self) -> bool {
+        let call = self.call();
+        self.agent.get_or_init(|| Agent::start(&self.listener, &call, &self.memory));
+        self.listener.is_waiting(&call)
     }
 
     pub fn begin(&self, call: Notification) {
@@ -44,6 +69,32 @@ impl Client for AddressSpace {
 
     fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
         self.memory.write_all_at(bytes, address).map_err(access_error)
+    }
+
+    fn update(
+        &self,
+        address: u64,
+        width: AtomicWidth,
+        update: &dyn Fn(u64) -> u64,
+    ) -> Result<u64, Errno> {
+        let (len, mut old) = (if width == AtomicWidth::U32 { 4 } else { 8 }, [0; 8]);
+        self.read(address, &mut old[..len])?;
+        let old = u64::from_le_bytes(old);
+        if let Some(Ok(agent)) = self.agent.get() {
+            return agent.update(address, width, old, update);
+        }
+        self.lack_of_agent.call_once(|| {
+            let message = format!(
+                "bellpull sim: process {} is being traced, or ptrace is forbidden, so a GPU's \
+                 atomic on registered or managed memory can undo a CPU's write to that word\n",
+                self.process.0
+            );
+            _ = io::stderr().write_all(message.as_bytes());
+        });
+        if update(old) != old {
+            self.write(address, &update(old).to_le_bytes()[..len])?;
+        }
+        Ok(old)
     }
 
     fn file(&self, fd: i32) -> Option<FileId> {

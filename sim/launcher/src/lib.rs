@@ -18,12 +18,14 @@
 //! # Ok::<(), sim_launcher::Error>(())
 //! ```
 
+mod agent;
 mod caller;
 mod client;
 mod seccomp;
 mod server;
 mod supervisor;
 mod syscall;
+mod tracee;
 mod tree;
 
 pub use supervisor::{Supervisor, exit_like};

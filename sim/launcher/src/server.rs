@@ -3,7 +3,7 @@
 use crate::caller::{Caller, memfd_at};
 use crate::client::AddressSpace;
 use crate::seccomp::{Answer, Listener, Notification, Received};
-use crate::syscall::{FileCall, Operation};
+use crate::syscall::{FileCall, Operation, lends_memory};
 use crate::tree::{SimulatedPath, Tree};
 use kfd::Errno;
 use sim_device::{FileKind, Machine, Process, Reply, Wait};
@@ -34,6 +34,13 @@ struct Sleeper {
 struct User {
     space: Arc<AddressSpace>,
     process: Process,
+}
+
+enum Ioctl {
+    NotOurs,
+    Served(Reply),
+    /// The caller has been borrowed, and will ask anew.
+    ComesAgain,
 }
 
 impl<'a> Server<'a> {
@@ -83,12 +90,13 @@ impl<'a> Server<'a> {
     fn take(&mut self, call: Notification) {
         let answer = match call.number {
             libc::SYS_ioctl => match self.ioctl(call) {
-                Ok(Some(Reply::Parked(wait))) => {
+                Ok(Ioctl::ComesAgain) => return,
+                Ok(Ioctl::Served(Reply::Parked(wait))) => {
                     let deadline = wait.remaining().map(|time| Instant::now() + time);
                     return self.sleepers.push(Sleeper { call, wait, deadline });
                 }
-                Ok(Some(Reply::Done(result))) => Ok(result.into()),
-                Ok(None) => Ok(Answer::NotOurs),
+                Ok(Ioctl::Served(Reply::Done(result))) => Ok(result.into()),
+                Ok(Ioctl::NotOurs) => Ok(Answer::NotOurs),
                 Err(errno) => Err(errno),
             },
             _ => {
@@ -98,14 +106,17 @@ impl<'a> Server<'a> {
         self.listener.answer(&call, answer.unwrap_or_else(|errno| Answer::Return(Err(errno))));
     }
 
-    /// `None` if the file is not one of ours.
-    fn ioctl(&mut self, call: Notification) -> Result<Option<Reply>, Errno> {
+    fn ioctl(&mut self, call: Notification) -> Result<Ioctl, Errno> {
         let [fd, request, argument, ..] = call.arguments;
         let file = Caller(call.thread).file(fd as i32);
         let Some(file) = file.filter(|&file| self.machine.file_kind(file).is_some()) else {
-            return Ok(None);
+            return Ok(Ioctl::NotOurs);
         };
-        Ok(Some(self.process(call)?.ioctl(file, request as u32, argument)))
+        let user = self.user(call)?;
+        if lends_memory(&call) && !user.space.prepare_atomics() {
+            return Ok(Ioctl::ComesAgain);
+        }
+        Ok(Ioctl::Served(user.process.ioctl(file, request as u32, argument)))
     }
 
     fn on_file(&mut self, call: Notification, file: FileCall) -> Result<Answer, Errno> {
@@ -116,7 +127,7 @@ impl<'a> Server<'a> {
         };
         match (&path, file.operation) {
             (Some(path), Operation::Open { flags }) if let Some(node) = path.as_device_node() => {
-                let file = self.process(call)?.open(node)?.memfd;
+                let file = self.user(call)?.process.open(node)?.memfd;
                 Ok(Answer::File { file, close_on_exec: flags & libc::O_CLOEXEC != 0 })
             }
             (Some(path), operation) => self.tree.answer(caller, path, operation),
@@ -148,7 +159,7 @@ impl<'a> Server<'a> {
     }
 
     /// The driver's state for the caller's address space.
-    fn process(&mut self, call: Notification) -> Result<&Process, Errno> {
+    fn user(&mut self, call: Notification) -> Result<&User, Errno> {
         // An exec keeps the process id, and memory that the dead held must be free by now.
         self.forget_the_dead();
         let user = match self.users.entry(Caller(call.thread).process()?) {
@@ -162,6 +173,6 @@ impl<'a> Server<'a> {
             }
         };
         user.space.begin(call);
-        Ok(&user.process)
+        Ok(user)
     }
 }

@@ -64,8 +64,9 @@ impl Supervisor {
 
         let status = loop {
             match process::wait(WaitOptions::NOHANG).map_err(io::Error::from)? {
-                Some((pid, status)) if pid == program => break status,
-                Some(_orphan) => {}
+                // The program stops for us while it starts an agent.
+                Some((pid, status)) if pid == program && !status.stopped() => break status,
+                Some(_) => {}
                 None => {
                     if let Some((signal, Sender::Other)) = self.next_signal(None) {
                         send([program], signal);

@@ -1,7 +1,9 @@
-//! The system calls that can name a simulated file, reduced to one form.
+//! What intercepted system calls ask for. Those that can name a file are reduced to one form.
 
 use crate::{caller::Caller, seccomp::Notification};
+use kfd::uapi::{self, Ioctl};
 use libc::*;
+use zerocopy::IntoBytes;
 
 /// The calls that [`FileCall::decode`] knows.
 pub const ON_FILES: &[i64] = &[
@@ -74,5 +76,22 @@ impl FileCall {
         let path = if path == 0 { Default::default() } else { caller.path(path)? };
         let is_named = !path.as_os_str().is_empty() || flags as i32 & AT_EMPTY_PATH != 0;
         is_named.then_some(Self { at: at as i32, path, operation })
+    }
+}
+
+/// Whether an ioctl may let a GPU reach the caller's ordinary memory.
+pub fn lends_memory(call: &Notification) -> bool {
+    let [_, request, argument, ..] = call.arguments;
+    // The size of an argument differs between versions, so only the kind and the number count.
+    let is = |known: u32| request as u16 == known as u16;
+    let read = |bytes: &mut [u8]| Caller(call.thread).read(argument, bytes).is_ok();
+    if is(uapi::AllocMemoryOfGpuArgs::REQUEST) {
+        let mut asked = uapi::AllocMemoryOfGpuArgs::default();
+        read(asked.as_mut_bytes()) && asked.flags & uapi::KFD_IOC_ALLOC_MEM_FLAGS_USERPTR != 0
+    } else if is(uapi::SetXnackModeArgs::REQUEST) {
+        let mut asked = uapi::SetXnackModeArgs::default();
+        read(asked.as_mut_bytes()) && asked.xnack_enabled > 0
+    } else {
+        is(uapi::SvmArgs::REQUEST)
     }
 }

@@ -2,7 +2,9 @@
 
 use crate::rig::{config, peek, poke};
 use kfd::{Errno, uapi::*};
-use sim_device::{Client, FileId, Machine, OpenFile, Process, Reply, Rule, Usage, Verdict};
+use sim_device::{
+    AtomicWidth, Client, FileId, Machine, OpenFile, Process, Reply, Rule, Usage, Verdict,
+};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
@@ -21,6 +23,10 @@ impl Client for Neighbour {
     fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
         poke(address, bytes);
         Ok(())
+    }
+
+    fn update(&self, _: u64, _: AtomicWidth, _: &dyn Fn(u64) -> u64) -> Result<u64, Errno> {
+        unreachable!("these clients lend no memory to a GPU")
     }
 
     fn file(&self, fd: i32) -> Option<FileId> {
