@@ -222,6 +222,7 @@ impl Launch {
             gws: port.ring.has_gws.then_some(&mut port.shaders.gws),
             stale_read: None,
             lost_atomic: None,
+            read_ahead: Default::default(),
         };
         let result = group.run(&mut port.shaders.code, &mut memory, budget);
         let ShaderBus { stale_read, lost_atomic, .. } = memory;

@@ -1,7 +1,7 @@
 //! How the engines reach one process's memory from one GPU.
 
 use super::cache::{LINE, Request};
-use super::{Buffer, Caches, Place, Svm, Vm, bytes_of};
+use super::{Buffer, Caches, Place, ReadAhead, Svm, Vm, bytes_of};
 use crate::{Client, GpuConfig};
 use amdgpu_pm4::cache::CacheActions;
 use kfd::{Errno, uapi::*};
@@ -168,6 +168,8 @@ pub(crate) struct ShaderBus<'a, 'b> {
     pub stale_read: Option<u64>,
     /// The first atomic that the link could not carry.
     pub lost_atomic: Option<u64>,
+    /// Used where there are no caches.
+    pub read_ahead: ReadAhead,
 }
 
 impl<'a> Request<'a> {
@@ -189,12 +191,18 @@ impl Memory for ShaderBus<'_, '_> {
     }
 
     fn read(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), FaultCause> {
-        let (dispatch, mut stale) = (self.dispatch, false);
+        let (dispatch, mut stale, ahead) = (self.dispatch, false, &mut self.read_ahead);
         let result = self.bus.pieces(address, bytes.len(), AccessKind::Read, |bus, span, part| {
             let request = Request::new(bus.client, dispatch, span, access);
             match &mut bus.caches {
                 Some(caches) => caches.read(request, &mut bytes[part]).map(|old| stale |= old),
-                None => request.place.read(bus.client, &mut bytes[part]),
+                None if access.scope == Scope::Workgroup => {
+                    ahead.read(bus.client, request.place, &mut bytes[part])
+                }
+                None => {
+                    ahead.clear();
+                    request.place.read(bus.client, &mut bytes[part])
+                }
             }
         });
         self.stale_read = self.stale_read.or(stale.then_some(address));
@@ -202,12 +210,12 @@ impl Memory for ShaderBus<'_, '_> {
     }
 
     fn write(&mut self, address: u64, bytes: &[u8], access: Access) -> Result<(), FaultCause> {
-        let dispatch = self.dispatch;
+        let (dispatch, ahead) = (self.dispatch, &mut self.read_ahead);
         let result = self.bus.pieces(address, bytes.len(), AccessKind::Write, |bus, span, part| {
             let request = Request::new(bus.client, dispatch, span, access);
             match &mut bus.caches {
                 Some(caches) => caches.write(request, &bytes[part]),
-                None => request.place.write(bus.client, &bytes[part]),
+                None => ahead.write(bus.client, request.place, &bytes[part]),
             }
         });
         result.map_err(|fault| fault.cause)
@@ -221,6 +229,7 @@ impl Memory for ShaderBus<'_, '_> {
         update: &dyn Fn(u64) -> u64,
     ) -> Result<u64, FaultCause> {
         let span = self.bus.translate(address, AccessKind::Atomic)?;
+        self.read_ahead.clear();
         let request = Request::new(self.bus.client, self.dispatch, span, access);
         if !request.stays_in_l2() && self.bus.lacks_atomics(address) {
             self.lost_atomic.get_or_insert(address);
@@ -246,6 +255,7 @@ impl Memory for ShaderBus<'_, '_> {
     }
 
     fn cache_op(&mut self, op: CacheOp) {
+        self.read_ahead.clear();
         self.bus.apply(match op {
             CacheOp::InvalidateVector(Scope::System) => {
                 CacheActions::INVALIDATE_VECTOR | CacheActions::INVALIDATE_L2

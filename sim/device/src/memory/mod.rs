@@ -4,12 +4,14 @@ mod buffer;
 mod bus;
 mod cache;
 mod ranges;
+mod read_ahead;
 mod svm;
 
 pub(crate) use buffer::{Buffer, Heap, Place, SparseFile};
 pub(crate) use bus::{Bus, ShaderBus};
 pub(crate) use cache::Caches;
 pub(crate) use ranges::Ranges;
+pub(crate) use read_ahead::ReadAhead;
 pub(crate) use svm::{Svm, SvmRange};
 
 use sim_isa::AtomicWidth;
