@@ -111,6 +111,11 @@ fn print(output: Output, text: &[u8]) {
 }
 
 fn spawn(runtime: Runtime, chore: Chore) -> bool {
+    spawn_thread(format!("hip-{chore:?}").to_lowercase(), move || _ = runtime.work(chore)).is_ok()
+}
+
+/// Starts a thread of the library's own.
+pub fn spawn_thread(name: String, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // The thread inherits the mask, so it never takes a signal that is meant for the program.
     // SAFETY: each set is filled in before it is read.
@@ -118,11 +123,10 @@ fn spawn(runtime: Runtime, chore: Chore) -> bool {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let name = format!("hip-{chore:?}").to_lowercase();
-    let spawned = std::thread::Builder::new().name(name).spawn(move || runtime.work(chore));
+    let spawned = std::thread::Builder::new().name(name).spawn(work);
     // SAFETY: the call above filled the set in.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    spawned.is_ok()
+    spawned.map(drop)
 }
 
 impl Process {

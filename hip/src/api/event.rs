@@ -1,6 +1,6 @@
 //! Events.
 
-use super::stream::resolve;
+use super::{ipc::Interprocess, stream::resolve};
 use crate::{
     Out, Result,
     handles::{Kind, Table, lock},
@@ -8,7 +8,7 @@ use crate::{
     types::*,
 };
 use core::ffi::c_uint;
-use rt_core::Stream;
+use rt_core::{Device, Stream, ipc::Record};
 use std::sync::{Arc, Mutex};
 
 pub(crate) struct Event {
@@ -18,17 +18,59 @@ pub(crate) struct Event {
     /// Of two threads that record at once, the later must be the last to write `latest`. A record
     /// can wait for room in a queue, and a query must not, so this is a lock of its own.
     recording: Mutex<()>,
+    /// If present, it holds the records, and `latest` stays empty.
+    pub interprocess: Option<Interprocess>,
 }
 
 pub(crate) static EVENTS: Table<Event> = Table::new(Kind::Event);
 
 impl Event {
+    pub fn create(
+        device: &Device,
+        flags: c_uint,
+        interprocess: Option<Interprocess>,
+    ) -> Result<hipEvent_t> {
+        let (latest, recording) = Default::default();
+        let event = Self { device: device.index(), flags, latest, recording, interprocess };
+        EVENTS.insert(event).map(hipEvent_t)
+    }
+
     /// The latest record. An event that has none counts as complete.
     pub fn recorded(&self) -> Option<rt_core::Event> {
         lock(&self.latest).clone()
     }
 
+    fn shared_record(&self) -> Option<Record> {
+        self.interprocess.as_ref()?.event.latest()
+    }
+
+    /// Makes a stream's later work wait for the latest record.
+    #[allow(dead_code)]
+    pub fn hold(&self, stream: &Stream) -> rt_core::Result<()> {
+        match self.shared_record() {
+            Some(record) => record.hold(stream),
+            None => self.recorded().map_or(Ok(()), |event| stream.wait(&event)),
+        }
+    }
+
+    fn synchronize(&self) -> rt_core::Result<()> {
+        match self.shared_record() {
+            Some(record) => record.synchronize(),
+            None => self.recorded().map_or(Ok(()), |event| event.synchronize()),
+        }
+    }
+
+    fn is_complete(&self) -> rt_core::Result<bool> {
+        match self.shared_record() {
+            Some(record) => record.is_complete(),
+            None => self.recorded().map_or(Ok(true), |event| event.is_complete()),
+        }
+    }
+
     pub fn record(&self, stream: &Stream) -> Result {
+        if let Some(shared) = &self.interprocess {
+            return Ok(shared.event.record(stream)?);
+        }
         let _recording = lock(&self.recording);
         let recorded = stream.record()?;
         *lock(&self.latest) = Some(recorded);
@@ -70,12 +112,8 @@ fn create(out: Out<hipEvent_t>, flags: c_uint) -> Result {
         flags & hipEventInterprocess == 0 || flags & hipEventDisableTiming != 0,
         "hipEventInterprocess needs hipEventDisableTiming"
     );
-    out.write(hipEvent_t(EVENTS.insert(Event {
-        device: device.index(),
-        flags,
-        latest: Mutex::default(),
-        recording: Mutex::default(),
-    })?));
+    let interprocess = (flags & hipEventInterprocess != 0).then(|| Interprocess::new(device));
+    out.write(Event::create(device, flags, interprocess.transpose()?)?);
     Ok(())
 }
 
@@ -105,13 +143,12 @@ export!(
 
     /// Waits for an event's latest record.
     fn hipEventSynchronize(event: hipEvent_t) -> Result {
-        Ok(find(event)?.recorded().map_or(Ok(()), |event| event.synchronize())?)
+        Ok(find(event)?.synchronize()?)
     }
 
     /// Gives `hipErrorNotReady` until an event's latest record is complete.
     fn hipEventQuery(event: hipEvent_t) -> Result {
-        let is_complete = find(event)?.recorded().map_or(Ok(true), |event| event.is_complete())?;
-        if is_complete { Ok(()) } else { Err(hipErrorNotReady.into()) }
+        if find(event)?.is_complete()? { Ok(()) } else { Err(hipErrorNotReady.into()) }
     }
 
     /// The GPU's time between two events, in milliseconds.

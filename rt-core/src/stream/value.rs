@@ -32,15 +32,22 @@ impl Stream {
         value: T,
         mask: T,
     ) -> Result<()> {
-        let plan = &self.device.builtins()?.wait_value;
-        let arguments = (
-            self.word::<T>(address)?,
-            value.into(),
-            mask.into(),
-            size_of::<T>() as u32,
-            condition as u32,
-        );
+        // SAFETY: allocations wait for the device before they go.
+        unsafe { self.wait_mapped(self.word::<T>(address)?, condition, value, mask) }
+    }
 
+    /// # Safety
+    ///
+    /// The word is aligned, and this GPU maps it until the wait is over.
+    pub(crate) unsafe fn wait_mapped<T: Word>(
+        &self,
+        word: GpuAddress,
+        condition: Condition,
+        value: T,
+        mask: T,
+    ) -> Result<()> {
+        let plan = &self.device.builtins()?.wait_value;
+        let arguments = (word, value.into(), mask.into(), size_of::<T>() as u32, condition as u32);
         // SAFETY: the kernel only reads the word.
         arguments.with_bytes(|values| unsafe {
             self.dispatch_plain(plan, &Shape::new(1, 1), RawArguments::Values(values))
@@ -53,8 +60,16 @@ impl Stream {
     ///
     /// If the memory is pinned, the host reaches the word only through atomics meanwhile.
     pub unsafe fn write_value<T: Word>(&self, address: GpuAddress, value: T) -> Result<()> {
+        // SAFETY: allocations wait for the device before they go, and the caller vouches for the rest.
+        unsafe { self.write_mapped(self.word::<T>(address)?, value) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`write_value`](Self::write_value) and [`wait_mapped`](Self::wait_mapped).
+    pub(crate) unsafe fn write_mapped<T: Word>(&self, word: GpuAddress, value: T) -> Result<()> {
         let plan = &self.device.builtins()?.write_value;
-        let arguments = (self.word::<T>(address)?, value.into(), size_of::<T>() as u32);
+        let arguments = (word, value.into(), size_of::<T>() as u32);
         self.tail()?;
         // SAFETY: the kernel touches only the word.
         arguments.with_bytes(|values| unsafe {
