@@ -154,6 +154,11 @@ impl RangeAllocator {
         (!block.free && address < block.end).then_some(start..block.end)
     }
 
+    /// Whether `address` lies in a region, allocated or not.
+    pub fn contains(&self, address: u64) -> bool {
+        self.blocks.range(..=address).next_back().is_some_and(|(_, block)| address < block.end)
+    }
+
     fn index(&mut self, alignment: u64) -> &RoomIndex {
         let known = self.indexes.iter().position(|index| index.alignment == alignment);
         let position = known.unwrap_or_else(|| {

@@ -68,6 +68,13 @@ impl AddressSpace {
     }
 }
 
+impl Driver {
+    /// Whether an address is among those that have been reserved for buffers, in use or not.
+    pub fn has_reserved(&self, address: u64) -> bool {
+        self.addresses.ranges.lock().contains(address)
+    }
+}
+
 /// Addresses whose user decides what lies where. They are a reservation of their own from the host,
 /// so no other buffer keeps them from being given back.
 pub struct Addresses {
@@ -89,6 +96,16 @@ impl Addresses {
         let first = driver.host().reserve(padded).map_err(failed)?;
         let first = first.as_ptr().expose_provenance() as u64;
         Ok(Self::own(driver, first.next_multiple_of(alignment as u64), len, first, padded))
+    }
+
+    /// Reserves `len` bytes at `start`, if those and the page after them are free.
+    pub fn reserve_at(driver: &Arc<Driver>, start: GpuAddress, len: usize) -> Option<Arc<Self>> {
+        let (start, padded) = (start.get(), len.checked_add(PAGE_SIZE)?);
+        // A GPU's aperture is the lower half of the address space, less its first pages (K7).
+        let is_usable =
+            start >= LARGE_PAGE_SIZE as u64 && start.checked_add(padded as u64)? < 1 << 47;
+        is_usable.then(|| driver.host().reserve_at(pointer(start), padded))?.ok()?;
+        Some(Self::own(driver, start, len, start, padded))
     }
 
     fn own(driver: &Arc<Driver>, start: u64, len: usize, first: u64, padded: usize) -> Arc<Self> {

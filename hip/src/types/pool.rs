@@ -76,6 +76,13 @@ c_types! {
     }
 }
 
+impl hipMemAllocationHandleType {
+    /// The one way in which memory is exported on Linux, or none.
+    pub(crate) fn of(is_exportable: bool) -> Self {
+        if is_exportable { hipMemHandleTypePosixFileDescriptor } else { hipMemHandleTypeNone }
+    }
+}
+
 /// The unnamed struct in [`hipMemAllocationProp`]. Its hints change nothing, here or with AMD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::FromZeros)]
 #[repr(C)]

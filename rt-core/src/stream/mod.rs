@@ -12,6 +12,7 @@ mod value;
 
 pub use cooperative::Grid;
 pub(crate) use order::{Activity, Class};
+pub(crate) use point::{Look, Point, QueueId};
 pub(crate) use turn::Turn;
 pub use value::{Condition, Word};
 

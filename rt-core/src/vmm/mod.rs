@@ -116,18 +116,31 @@ impl Runtime {
     /// Reserves `bytes` of addresses at a multiple of `alignment`, which is a power of two or zero.
     /// It binds no GPU.
     pub fn reserve(&self, bytes: usize, alignment: usize) -> Result<AddressRange> {
+        self.reserve_near(GpuAddress::NULL, bytes, alignment)
+    }
+
+    /// [`reserve`](Self::reserve), at `hint` if that is aligned and the addresses there are free.
+    pub fn reserve_near(
+        &self,
+        hint: GpuAddress,
+        bytes: usize,
+        alignment: usize,
+    ) -> Result<AddressRange> {
         check_size(bytes)?;
         if alignment.count_ones() > 1 {
             return Err(Error::Invalid("the alignment is not a power of two"));
         }
-        Ok(self.own_range(Addresses::reserve(&self.0.driver, bytes, alignment)?))
-    }
-
-    fn own_range(&self, addresses: Arc<Addresses>) -> AddressRange {
+        let driver = &self.0.driver;
+        let hint =
+            Some(hint).filter(|at| at.get().is_multiple_of(alignment.max(GRANULARITY) as u64));
+        let addresses = match hint.and_then(|at| Addresses::reserve_at(driver, at, bytes)) {
+            Some(addresses) => addresses,
+            None => Addresses::reserve(driver, bytes, alignment)?,
+        };
         let range = addresses.start()..addresses.start() + addresses.size() as u64;
         let reserved = Arc::new(Reserved::new(self.host(), addresses));
         self.add_region(range, reserved.clone());
-        AddressRange { reserved, runtime: self.clone() }
+        Ok(AddressRange { reserved, runtime: self.clone() })
     }
 
     /// The memory that is mapped at an address.

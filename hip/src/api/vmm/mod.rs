@@ -33,17 +33,17 @@ fn range_at(address: GpuAddress) -> Result<(Arc<AddressRange>, usize)> {
 }
 
 export!(
-    /// Reserves addresses that have no memory behind them.
+    /// Reserves addresses that have no memory behind them, at `hint` if that can be done.
     fn hipMemAddressReserve(
         pointer: Out<*mut c_void>,
         bytes: usize,
         alignment: usize,
-        _hint: *mut c_void,
+        hint: *mut c_void,
         flags: c_ulonglong,
     ) -> Result {
         let (runtime, pointer) = (&process()?.runtime, pointer.required()?);
         check_flags(flags)?;
-        let range = runtime.reserve(bytes, alignment)?;
+        let range = runtime.reserve_near(address_of(hint), bytes, alignment)?;
         pointer.write(pointer_to(range.address()));
         lock(&RANGES).insert(range.address(), Arc::new(range));
         Ok(())

@@ -43,6 +43,11 @@ pub(super) fn find(handle: hipMemGenericAllocationHandle_t) -> Result<PhysicalMe
     lock(&HELD).get(&handle.0).map(|held| held.0.clone()).ok_or_else(|| refuse(handle))
 }
 
+/// Whether memory with this tag was created for export.
+pub(crate) fn is_exportable(tag: u32) -> bool {
+    tag & EXPORTABLE != 0
+}
+
 /// Where memory with these properties comes from.
 fn source(
     properties: &hipMemAllocationProp,
@@ -150,10 +155,7 @@ export!(
                 0 => hipMemAllocationTypePinned,
                 _ => hipMemAllocationTypeUncached,
             },
-            requestedHandleType: match class.tag & EXPORTABLE {
-                0 => hipMemHandleTypeNone,
-                _ => hipMemHandleTypePosixFileDescriptor,
-            },
+            requestedHandleType: hipMemAllocationHandleType::of(is_exportable(class.tag)),
             location: match class.kind {
                 MemoryKind::Pinned => hipMemLocation { r#type: hipMemLocationTypeHost, id: 0 },
                 _ => hipMemLocation { r#type: hipMemLocationTypeDevice, id: class.device as c_int },
@@ -172,7 +174,7 @@ export!(
         let (memory, descriptor) = (find(handle)?, descriptor.required()?);
         check_flags(flags)?;
         check_handle_type(kind)?;
-        require!(memory.class().tag & EXPORTABLE != 0, "the memory was not created for {kind:?}");
+        require!(is_exportable(memory.class().tag), "the memory was not created for {kind:?}");
         descriptor.write(memory.export()?.into_raw().0);
         Ok(())
     }
