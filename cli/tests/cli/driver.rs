@@ -162,6 +162,40 @@ fn a_dma_buf_does_not_reopen_through_proc() {
     as_guest(&["sim"], body, guest_passes);
 }
 
+#[test]
+fn munmap_ends_an_svm_range() {
+    #[repr(C)]
+    struct Request(SvmArgs, SvmAttribute);
+    let body = || {
+        let driver = Driver::open();
+        let map = |at, place| {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | place;
+            // SAFETY: it replaces no mapping.
+            unsafe { libc::mmap(at, 4096, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) }
+        };
+        let page = map(std::ptr::null_mut(), 0);
+        let granularity = |op, value| {
+            let mut request = Request(
+                SvmArgs { start_addr: page as u64, size: 4096, op, nattr: 1 },
+                SvmAttribute { kind: KFD_IOCTL_SVM_ATTR_GRANULARITY, value },
+            );
+            let number = SvmArgs::REQUEST + ((size_of::<SvmAttribute>() as u32) << 16);
+            // SAFETY: the request's size is the argument's.
+            let result =
+                unsafe { libc::ioctl(driver.kfd.as_raw_fd(), number.into(), &mut request) };
+            assert_eq!(result, 0);
+            request.1.value
+        };
+        granularity(KFD_IOCTL_SVM_OP_SET_ATTR, 3);
+        assert_eq!(granularity(KFD_IOCTL_SVM_OP_GET_ATTR, 0), 3);
+        // SAFETY: the page is this test's.
+        assert_eq!(unsafe { libc::munmap(page, 1) }, 0);
+        assert_eq!(map(page, libc::MAP_FIXED_NOREPLACE), page);
+        assert_eq!(granularity(KFD_IOCTL_SVM_OP_GET_ATTR, 0), 9);
+    };
+    as_guest(&["sim"], body, guest_passes);
+}
+
 fn acquire_twice() {
     assert_eq!(Driver::open().acquire(&open("/dev/dri/renderD128")), Err(Errno::EBUSY));
 }

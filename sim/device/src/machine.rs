@@ -189,6 +189,11 @@ impl Process {
         }
     }
 
+    /// Says that the client is unmapping these addresses, which ends their SVM ranges.
+    pub fn unmapping(&self, range: std::ops::Range<u64>) {
+        self.call(|call| call.forget_svm(range));
+    }
+
     pub(crate) fn call<T>(&self, work: impl FnOnce(&mut Call) -> T) -> T {
         self.0.call(work)
     }

@@ -45,6 +45,10 @@ impl AddressSpace {
         !agent.lives_with(self.process) && !self.process.threads().any(|t| agent.lives_with(t))
     }
 
+    pub fn has_lent_memory(&self) -> bool {
+        self.agent.get().is_some()
+    }
+
     /// Starts the agent, unless that has been tried. Returns whether the call still waits for its
     /// answer; if not, it comes again.
     pub fn prepare_atomics(&self) -> bool {

@@ -171,7 +171,7 @@ impl Listener {
     }
 }
 
-/// Picks out the calls that can name a simulated file, and the ioctls of amdkfd and DRM.
+/// Picks out the calls that can name a simulated file, `munmap`, and the ioctls of amdkfd and DRM.
 fn filter() -> Vec<sock_filter> {
     let op = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset: usize| op(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
@@ -184,6 +184,7 @@ fn filter() -> Vec<sock_filter> {
     filter.extend(allow_unless(AUDIT_ARCH_X86_64));
     filter.push(load(offset_of!(seccomp_data, nr)));
     filter.extend(syscall::ON_FILES.iter().flat_map(|&number| notify_if(number as u32)));
+    filter.extend(notify_if(libc::SYS_munmap as u32));
     filter.extend(allow_unless(libc::SYS_ioctl as u32));
     filter.push(load(offset_of!(seccomp_data, args) + size_of::<u64>()));
     filter.push(op(BPF_ALU | BPF_AND | BPF_K, 0xff00, 0, 0));

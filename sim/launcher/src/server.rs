@@ -99,6 +99,10 @@ impl<'a> Server<'a> {
                 Ok(Ioctl::NotOurs) => Ok(Answer::NotOurs),
                 Err(errno) => Err(errno),
             },
+            libc::SYS_munmap => {
+                self.note_munmap(&call);
+                Ok(Answer::NotOurs)
+            }
             _ => {
                 FileCall::decode(&call).map_or(Ok(Answer::NotOurs), |file| self.on_file(call, file))
             }
@@ -117,6 +121,18 @@ impl<'a> Server<'a> {
             return Ok(Ioctl::ComesAgain);
         }
         Ok(Ioctl::Served(user.process.ioctl(file, request as u32, argument)))
+    }
+
+    fn note_munmap(&self, call: &Notification) {
+        let ([start, len, ..], page) = (call.arguments, kfd::PAGE_SIZE as u64);
+        let end = len.checked_next_multiple_of(page).and_then(|len| start.checked_add(len));
+        if let Some(end) = end.filter(|&end| end > start && start.is_multiple_of(page))
+            && self.users.values().any(|user| user.space.has_lent_memory())
+            && let Some(user) =
+                Caller(call.thread).process().ok().and_then(|id| self.users.get(&id))
+        {
+            user.process.unmapping(start..end);
+        }
     }
 
     fn on_file(&mut self, call: Notification, file: FileCall) -> Result<Answer, Errno> {

@@ -175,6 +175,11 @@ impl Call<'_> {
         Ok(())
     }
 
+    /// linux: svm_range_unmap_from_cpu.
+    pub fn forget_svm(&mut self, range: Range<u64>) {
+        self.process.svm.ranges.remove(range);
+    }
+
     pub(super) fn set_trap_handler(&mut self, args: &mut SetTrapHandlerArgs) -> Answer {
         let gpu = self.bound_gpu(args.gpu_id, Errno::ESRCH)?;
         let handler = TrapHandler { code: args.tba_addr, memory: args.tma_addr };
