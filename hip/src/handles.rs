@@ -38,6 +38,10 @@ pub enum Kind {
     Pool,
     PhysicalMemory,
     ExternalMemory,
+    Graph,
+    Node,
+    Executable,
+    UserObject,
 }
 
 impl Kind {

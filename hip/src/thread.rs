@@ -2,7 +2,11 @@
 
 use crate::abi::Abi;
 use crate::{hazards::Hazards, types::*};
-use core::{cell::Cell, mem::MaybeUninit};
+use core::{
+    cell::Cell,
+    mem::MaybeUninit,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 /// What stands between `<<<` and `>>>`.
 #[derive(Clone, Copy)]
@@ -25,6 +29,9 @@ struct Thread {
     chose_device: Cell<bool>,
     /// The handle that `hipStreamPerThread` last stood for on that device, or zero.
     own_stream: Cell<usize>,
+    capture_mode: Cell<hipStreamCaptureMode>,
+    /// Zero until it is asked for.
+    serial: Cell<u64>,
     /// How many of `calls` have been pushed.
     call_depth: Cell<usize>,
     calls: [Cell<MaybeUninit<CallConfiguration>>; MAX_CALLS],
@@ -145,6 +152,25 @@ pub fn set_default_device(index: usize) {
             thread.own_stream.set(0);
         }
     });
+}
+
+/// A number that no other thread has, or has had.
+pub fn serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    with(|thread| {
+        if thread.serial.get() == 0 {
+            thread.serial.set(NEXT.fetch_add(1, Relaxed));
+        }
+        thread.serial.get()
+    })
+}
+
+pub fn capture_mode() -> hipStreamCaptureMode {
+    with(|thread| thread.capture_mode.get())
+}
+
+pub fn swap_capture_mode(mode: hipStreamCaptureMode) -> hipStreamCaptureMode {
+    with(|thread| thread.capture_mode.replace(mode))
 }
 
 /// Both halves of `<<<>>>` leave the last result to the launch that follows.

@@ -3,14 +3,16 @@
 
 use super::{
     cooperative::Part,
+    graph::Launch,
     launch::{
-        Pointers, either, function_of, launch_function, launch_stub, stub_launch_error, with_shared,
+        Pointers, either, function_of, launch_function, launch_stub, stub_launch_error, submit,
+        with_shared,
     },
     module::FUNCTIONS,
     stream::resolve,
 };
 use crate::{
-    Result,
+    Error, Result,
     boundary::Returned,
     thread::{self, CallConfiguration},
     types::*,
@@ -99,8 +101,7 @@ export!(
         unsafe {
             if config.attributes.ask_to_cooperate()? {
                 return Part::of_stub(stub, shape, arguments, config.stream)?
-                    .launch_cooperatively()
-                    .map_err(stub_launch_error);
+                    .launch_cooperatively(stub_launch_error);
             }
             launch_stub(stub, &shape, arguments, config.stream)
         }
@@ -120,8 +121,8 @@ export!(
         unsafe {
             if config.attributes.ask_to_cooperate()? {
                 let arguments = either(arguments, extra, &FUNCTIONS.get(function.0)?.kernel)?;
-                return Ok(Part::of_function(function, shape, arguments, config.stream)?
-                    .launch_cooperatively()?);
+                return Part::of_function(function, shape, arguments, config.stream)?
+                    .launch_cooperatively(Error::from);
             }
             launch_function(function, &shape, config.stream, arguments, extra)
         }
@@ -170,8 +171,7 @@ export!(
 unsafe fn launch_call(call: CallConfiguration, stub: *const c_void, arguments: &[u8]) -> Result {
     let (stream, shape) =
         (resolve(call.stream)?, with_shared(Shape::new(call.grid, call.block), call.shared_bytes));
-    let function = function_of(stub, stream.device())?;
+    let launch = Launch::new(stub, function_of(stub, stream.device())?, shape);
     // SAFETY: passed on to the caller.
-    unsafe { stream.launch_raw(&function.kernel, &shape, RawArguments::Packed(arguments)) }
-        .map_err(stub_launch_error)
+    unsafe { submit(&stream, launch, RawArguments::Packed(arguments), stub_launch_error) }
 }

@@ -1,20 +1,18 @@
 //! Cooperative launches, and launches on several devices at once (B24 to B28).
 
 use super::{
-    launch::{Pointers, function_of, stub_launch_error, with_shared},
-    module::{FUNCTIONS, Function},
+    graph::{Launch, capture},
+    launch::{Pointers, function_of, stub_launch_error, submit, with_shared},
     stream::{Resolved, resolve},
 };
 use crate::{Error, Result, process::process, types::*};
 use core::ffi::{c_int, c_uint, c_void};
 use rt_core::{Grid, RawArguments, Shape, Stream};
-use std::sync::Arc;
 
 /// One device's part, with its handles looked up.
 pub(crate) struct Part<'a> {
     stream: Resolved,
-    function: Arc<Function>,
-    shape: Shape,
+    launch: Launch,
     arguments: RawArguments<'a>,
 }
 
@@ -27,9 +25,8 @@ impl<'a> Part<'a> {
     ) -> Result<Self> {
         let stream = resolve(stream)?;
         Ok(Self {
-            function: function_of(stub, stream.device())?,
+            launch: Launch::new(stub, function_of(stub, stream.device())?, shape),
             stream,
-            shape,
             arguments: RawArguments::Pointers(arguments),
         })
     }
@@ -42,8 +39,7 @@ impl<'a> Part<'a> {
     ) -> Result<Self> {
         Ok(Self {
             stream: resolve(stream)?,
-            function: FUNCTIONS.get(function.0)?,
-            shape,
+            launch: Launch::of_function(function, shape)?,
             arguments,
         })
     }
@@ -51,8 +47,8 @@ impl<'a> Part<'a> {
     fn grid(&self) -> Grid<'_> {
         Grid {
             stream: &self.stream,
-            kernel: &self.function.kernel,
-            shape: self.shape,
+            kernel: &self.launch.function.kernel,
+            shape: self.launch.shape,
             arguments: self.arguments,
         }
     }
@@ -60,9 +56,10 @@ impl<'a> Part<'a> {
     /// # Safety
     ///
     /// As for [`Stream::launch_raw`].
-    pub unsafe fn launch_cooperatively(&self) -> rt_core::Result<()> {
+    pub unsafe fn launch_cooperatively(mut self, explain: fn(rt_core::Error) -> Error) -> Result {
+        self.launch.attributes.cooperative = 1;
         // SAFETY: passed on to the caller.
-        unsafe { Grid::launch_together(&[self.grid()]) }
+        unsafe { submit(&self.stream, self.launch, self.arguments, explain) }
     }
 }
 
@@ -141,6 +138,7 @@ unsafe fn launch_list<T: Listed>(
                 .because("each launch needs a stream of its own, and one is null"));
         }
         let stream = resolve(entry.stream())?;
+        capture::forbid_on(&stream)?;
         if parts.iter().any(|earlier| earlier.stream.device() == stream.device()) {
             return Err(hipErrorInvalidDevice
                 .because(format_args!("two launches are for device {}", stream.device().index())));
@@ -203,7 +201,7 @@ export!(
             stream,
         )?;
         // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { part.launch_cooperatively() }.map_err(cooperative_stub_error)
+        unsafe { part.launch_cooperatively(cooperative_stub_error) }
     }
 
     /// [`hipLaunchCooperativeKernel`], with the thread's own stream as the default.
@@ -218,9 +216,9 @@ export!(
         let shape = Shape::new(grid, block).with_shared_memory(shared_bytes);
         // SAFETY: the caller vouches for the kernel and its arguments.
         unsafe {
-            Part::of_stub(stub, shape, arguments, stream.or_per_thread())?.launch_cooperatively()
+            Part::of_stub(stub, shape, arguments, stream.or_per_thread())?
+                .launch_cooperatively(cooperative_stub_error)
         }
-        .map_err(cooperative_stub_error)
     }
 
     /// Launches a module's kernel that may call `grid.sync()`.
@@ -240,7 +238,7 @@ export!(
             .with_shared_memory(shared_bytes);
         let part = Part::of_function(function, shape, RawArguments::Pointers(arguments), stream)?;
         // SAFETY: the caller vouches for the kernel and its arguments.
-        Ok(unsafe { part.launch_cooperatively() }?)
+        unsafe { part.launch_cooperatively(Error::from) }
     }
 
     /// Launches kernels on several devices that may call `multi_grid.sync()`.

@@ -1,6 +1,10 @@
 //! Events.
 
-use super::{ipc::Interprocess, stream::resolve};
+use super::{
+    graph::capture::{self, Mark},
+    ipc::Interprocess,
+    stream::resolve,
+};
 use crate::{
     Out, Result,
     handles::{Kind, Table, lock},
@@ -18,6 +22,8 @@ pub(crate) struct Event {
     /// Of two threads that record at once, the later must be the last to write `latest`. A record
     /// can wait for room in a queue, and a query must not, so this is a lock of its own.
     recording: Mutex<()>,
+    /// What it stands for instead, while the capture in which it was last recorded lasts.
+    captured: Mutex<Option<Mark>>,
     /// If present, it holds the records, and `latest` stays empty.
     pub interprocess: Option<Interprocess>,
 }
@@ -30,8 +36,9 @@ impl Event {
         flags: c_uint,
         interprocess: Option<Interprocess>,
     ) -> Result<hipEvent_t> {
-        let (latest, recording) = Default::default();
-        let event = Self { device: device.index(), flags, latest, recording, interprocess };
+        let (latest, recording, captured) = Default::default();
+        let event =
+            Self { device: device.index(), flags, latest, recording, captured, interprocess };
         EVENTS.insert(event).map(hipEvent_t)
     }
 
@@ -45,7 +52,6 @@ impl Event {
     }
 
     /// Makes a stream's later work wait for the latest record.
-    #[allow(dead_code)]
     pub fn hold(&self, stream: &Stream) -> rt_core::Result<()> {
         match self.shared_record() {
             Some(record) => record.hold(stream),
@@ -67,9 +73,10 @@ impl Event {
         }
     }
 
-    pub fn record(&self, stream: &Stream) -> Result {
+    pub fn record(&self, stream: &Stream) -> rt_core::Result<()> {
+        *lock(&self.captured) = None;
         if let Some(shared) = &self.interprocess {
-            return Ok(shared.event.record(stream)?);
+            return shared.event.record(stream);
         }
         let _recording = lock(&self.recording);
         let recorded = stream.record()?;
@@ -91,9 +98,44 @@ pub(crate) fn of_stream(handle: hipEvent_t, stream: &Stream) -> Result<Arc<Event
     Ok(event)
 }
 
+/// Records an event. In a capture it stands for the stream's last nodes, or with the flag it gets a
+/// node of its own.
+pub(crate) fn record(handle: hipEvent_t, stream: &Stream, flags: c_uint) -> Result {
+    let event = of_stream(handle, stream)?;
+    if !stream.is_capturing() {
+        return Ok(event.record(stream)?);
+    }
+    if flags == hipEventRecordExternal {
+        return capture::record_node(stream, handle);
+    }
+    let mark = Mark::of(stream)?;
+    *lock(&event.captured) = Some(mark);
+    Ok(())
+}
+
+/// Makes a stream wait for an event, which may fork or join a capture.
+pub(crate) fn wait(handle: hipEvent_t, stream: &Stream, flags: c_uint) -> Result {
+    let event = EVENTS.get(handle.0)?;
+    require!(flags & !hipEventWaitExternal == 0, "{flags:#x} is not a set of wait flags");
+    if flags == hipEventWaitExternal && stream.is_capturing() {
+        return capture::wait_node(stream, handle);
+    }
+    let mark = lock(&event.captured).clone();
+    if mark.map_or(Ok(false), |mark| mark.hold(stream))? {
+        Ok(())
+    } else if stream.is_capturing() {
+        capture::wait_outside(stream, event.recorded())
+    } else {
+        Ok(event.hold(stream)?)
+    }
+}
+
+/// An event that the host may ask about.
 fn find(handle: hipEvent_t) -> Result<Arc<Event>> {
     process()?;
-    EVENTS.get(handle.0)
+    let event = EVENTS.get(handle.0)?;
+    let mark = lock(&event.captured).clone();
+    mark.map_or(Ok(()), |mark| mark.refuse_host()).map(|()| event)
 }
 
 fn create(out: Out<hipEvent_t>, flags: c_uint) -> Result {
@@ -138,7 +180,7 @@ export!(
     fn hipEventRecordWithFlags(event: hipEvent_t, stream: hipStream_t, flags: c_uint) -> Result {
         let stream = resolve(stream)?;
         require!(flags & !hipEventRecordExternal == 0, "{flags:#x} is not a set of record flags");
-        of_stream(event, &stream)?.record(&stream)
+        record(event, &stream, flags)
     }
 
     /// Waits for an event's latest record.
@@ -176,6 +218,6 @@ export!(
 export_with_stream!(
     /// Makes an event stand for a stream's work so far.
     fn hipEventRecord / hipEventRecord_spt(event: hipEvent_t, stream: hipStream_t) uses stream {
-        of_stream(event, stream)?.record(stream)
+        record(event, stream, hipEventRecordDefault)
     }
 );

@@ -2,6 +2,7 @@
 
 use super::{
     event,
+    graph::{Launch, capture},
     module::{FUNCTIONS, Function},
     stream::{STREAMS, resolve},
 };
@@ -13,7 +14,7 @@ use core::{
     ffi::{c_int, c_uint, c_void},
     sync::atomic::Ordering::Acquire,
 };
-use rt_core::{Device, Dim3, Kernel, LaunchError, RawArguments, Shape};
+use rt_core::{Device, Dim3, Grid, Kernel, LaunchError, RawArguments, Shape, Stream};
 use std::sync::Arc;
 
 /// An array of pointers: to a kernel's arguments, or the entries of an `extra` list.
@@ -110,10 +111,34 @@ pub(crate) unsafe fn launch_stub(
     stream: hipStream_t,
 ) -> Result {
     let stream = resolve(stream)?;
-    let function = function_of(stub, stream.device())?;
+    let launch = Launch::new(stub, function_of(stub, stream.device())?, *shape);
     // SAFETY: passed on to the caller.
-    unsafe { stream.launch_raw(&function.kernel, shape, RawArguments::Pointers(arguments)) }
-        .map_err(stub_launch_error)
+    unsafe { submit(&stream, launch, RawArguments::Pointers(arguments), stub_launch_error) }
+}
+
+/// Launches a kernel, or records it if the stream is being captured.
+///
+/// # Safety
+///
+/// As for [`rt_core::Stream::launch_raw`].
+pub(crate) unsafe fn submit(
+    stream: &Stream,
+    launch: Launch,
+    arguments: RawArguments,
+    explain: fn(rt_core::Error) -> Error,
+) -> Result {
+    let Launch { function, shape, attributes, .. } = &launch;
+    let grid = Grid { stream, kernel: &function.kernel, shape: *shape, arguments };
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if stream.is_capturing() {
+            capture::kernel(stream, launch, arguments, explain)
+        } else if attributes.cooperative != 0 {
+            Grid::launch_together(&[grid]).map_err(explain)
+        } else {
+            stream.launch_raw(grid.kernel, shape, arguments).map_err(explain)
+        }
+    }
 }
 
 /// # Safety
@@ -128,11 +153,12 @@ pub(crate) unsafe fn launch_function(
     extra: Pointers,
 ) -> Result {
     let stream = resolve(stream)?;
-    let function = FUNCTIONS.get(function.0)?;
+    let launch = Launch::of_function(function, *shape)?;
     // SAFETY: passed on to the caller.
-    Ok(unsafe {
-        stream.launch_raw(&function.kernel, shape, either(arguments, extra, &function.kernel)?)
-    }?)
+    unsafe {
+        let arguments = either(arguments, extra, &launch.function.kernel)?;
+        submit(&stream, launch, arguments, Error::from)
+    }
 }
 
 /// # Safety
@@ -204,12 +230,13 @@ fn timed(
     launch: impl FnOnce() -> Result,
 ) -> Result {
     let stream = resolve(stream)?;
-    let find =
-        |handle: hipEvent_t| (handle.0 != 0).then(|| event::of_stream(handle, &stream)).transpose();
-    let (start, stop) = (find(start)?, find(stop)?);
-    start.map_or(Ok(()), |event| event.record(&stream))?;
+    let [start, stop] = [start, stop].map(|handle| Some(handle).filter(|handle| handle.0 != 0));
+    stop.map(|handle| event::of_stream(handle, &stream)).transpose()?;
+    // A capture gets nodes for them, so that each launch of its graph is timed.
+    let record = |handle| event::record(handle, &stream, hipEventRecordExternal);
+    start.map_or(Ok(()), record)?;
     launch()?;
-    stop.map_or(Ok(()), |event| event.record(&stream))
+    stop.map_or(Ok(()), record)
 }
 
 /// Running in order is one of the orders that `hipExtAnyOrderLaunch` allows.

@@ -51,6 +51,7 @@ pub(crate) fn unload(handle: hipModule_t) -> Result {
     process()?;
     let code = if handle.0 == 0 { hipErrorInvalidHandle } else { hipErrorNotFound };
     let module = MODULES.remove(handle.0).map_err(|_| MODULES.refuse(code, handle.0))?;
+    super::texture::forget_module(handle);
     let functions = core::mem::take(&mut *lock(&module.functions));
     functions.into_values().try_for_each(|handle| FUNCTIONS.remove(handle).map(drop))
 }
@@ -148,6 +149,7 @@ export!(
 
     /// Unloads a module, after its device's work so far.
     fn hipModuleUnload(module: hipModule_t) -> Result {
+        super::graph::capture::forbid()?;
         unload(module)
     }
 

@@ -1,6 +1,6 @@
 //! Streams.
 
-use super::event::EVENTS;
+use super::{event, graph::capture};
 use crate::{
     Out, Result,
     handles::{Kind, Table},
@@ -71,9 +71,13 @@ struct OwnStreams(RefCell<BTreeMap<usize, usize>>);
 impl Drop for OwnStreams {
     fn drop(&mut self) {
         if !process::is_forked() {
-            self.0.take().into_values().for_each(|handle| _ = STREAMS.remove(handle));
+            self.0.take().into_values().for_each(|handle| _ = destroy(handle));
         }
     }
+}
+
+fn destroy(handle: usize) -> Result {
+    STREAMS.remove(handle).map(|stream| capture::forget(&stream))
 }
 
 #[inline(never)]
@@ -193,7 +197,7 @@ export!(
     /// Destroys a stream. Its work goes on.
     fn hipStreamDestroy(stream: hipStream_t) -> Result {
         process()?;
-        STREAMS.remove(stream.0).map(drop)
+        destroy(stream.0)
     }
 
     /// The device of a stream.
@@ -221,18 +225,18 @@ export_with_stream!(
 
     /// Waits for a stream's work so far.
     fn hipStreamSynchronize / hipStreamSynchronize_spt(stream: hipStream_t) uses stream {
+        capture::forbid_stream_wait(stream)?;
         Ok(stream.synchronize()?)
     }
 
     /// Gives `hipErrorNotReady` while a stream has work.
     fn hipStreamQuery / hipStreamQuery_spt(stream: hipStream_t) uses stream {
+        capture::forbid_stream_wait(stream)?;
         if stream.is_idle()? { Ok(()) } else { Err(hipErrorNotReady.into()) }
     }
 
     /// Makes a stream's later work wait for an event's latest record.
     fn hipStreamWaitEvent / hipStreamWaitEvent_spt(stream: hipStream_t, event: hipEvent_t, flags: c_uint) uses stream {
-        let recorded = EVENTS.get(event.0)?.recorded();
-        require!(flags & !hipEventWaitExternal == 0, "{flags:#x} is not a set of wait flags");
-        Ok(recorded.map_or(Ok(()), |event| stream.wait(&event))?)
+        event::wait(event, stream, flags)
     }
 );

@@ -1,109 +1,32 @@
 //! Graphs and stream capture.
+//!
+//! A [`Graph`](model::Graph) is edited node by node, and each node's [`Work`](work::Work) is checked
+//! and prepared when it is given. Instantiation flattens the graph into an
+//! [`Outline`](outline::Outline), which the core compiles. Locks are taken in this order: the
+//! captures, an executable, a graph, its children, a block of memory.
 
-unsupported! {
-    crate::types::hipError_t = crate::types::hipErrorNotSupported;
-    hipDeviceGetGraphMemAttribute
-    hipDeviceGraphMemTrim
-    hipDeviceSetGraphMemAttribute
-    hipDrvGraphAddMemFreeNode
-    hipDrvGraphAddMemcpyNode
-    hipDrvGraphAddMemsetNode
-    hipDrvGraphExecMemcpyNodeSetParams
-    hipDrvGraphExecMemsetNodeSetParams
-    hipDrvGraphMemcpyNodeGetParams
-    hipDrvGraphMemcpyNodeSetParams
-    hipGraphAddBatchMemOpNode
-    hipGraphAddChildGraphNode
-    hipGraphAddDependencies
-    hipGraphAddEmptyNode
-    hipGraphAddEventRecordNode
-    hipGraphAddEventWaitNode
-    hipGraphAddHostNode
-    hipGraphAddKernelNode
-    hipGraphAddMemAllocNode
-    hipGraphAddMemFreeNode
-    hipGraphAddMemcpyNode
-    hipGraphAddMemcpyNode1D
-    hipGraphAddMemcpyNodeFromSymbol
-    hipGraphAddMemcpyNodeToSymbol
-    hipGraphAddMemsetNode
-    hipGraphAddNode
-    hipGraphBatchMemOpNodeGetParams
-    hipGraphBatchMemOpNodeSetParams
-    hipGraphChildGraphNodeGetGraph
-    hipGraphClone
-    hipGraphCreate
-    hipGraphDebugDotPrint
-    hipGraphDestroy
-    hipGraphDestroyNode
-    hipGraphEventRecordNodeGetEvent
-    hipGraphEventRecordNodeSetEvent
-    hipGraphEventWaitNodeGetEvent
-    hipGraphEventWaitNodeSetEvent
-    hipGraphExecBatchMemOpNodeSetParams
-    hipGraphExecChildGraphNodeSetParams
-    hipGraphExecDestroy
-    hipGraphExecEventRecordNodeSetEvent
-    hipGraphExecEventWaitNodeSetEvent
-    hipGraphExecGetFlags
-    hipGraphExecHostNodeSetParams
-    hipGraphExecKernelNodeSetParams
-    hipGraphExecMemcpyNodeSetParams
-    hipGraphExecMemcpyNodeSetParams1D
-    hipGraphExecMemcpyNodeSetParamsFromSymbol
-    hipGraphExecMemcpyNodeSetParamsToSymbol
-    hipGraphExecMemsetNodeSetParams
-    hipGraphExecNodeSetParams
-    hipGraphExecUpdate
-    hipGraphGetEdges
-    hipGraphGetNodes
-    hipGraphGetRootNodes
-    hipGraphHostNodeGetParams
-    hipGraphHostNodeSetParams
-    hipGraphInstantiate
-    hipGraphInstantiateWithFlags
-    hipGraphInstantiateWithParams
-    hipGraphKernelNodeCopyAttributes
-    hipGraphKernelNodeGetAttribute
-    hipGraphKernelNodeGetParams
-    hipGraphKernelNodeSetAttribute
-    hipGraphKernelNodeSetParams
-    hipGraphLaunch
-    hipGraphLaunch_spt
-    hipGraphMemAllocNodeGetParams
-    hipGraphMemFreeNodeGetParams
-    hipGraphMemcpyNodeGetParams
-    hipGraphMemcpyNodeSetParams
-    hipGraphMemcpyNodeSetParams1D
-    hipGraphMemcpyNodeSetParamsFromSymbol
-    hipGraphMemcpyNodeSetParamsToSymbol
-    hipGraphMemsetNodeGetParams
-    hipGraphMemsetNodeSetParams
-    hipGraphNodeFindInClone
-    hipGraphNodeGetDependencies
-    hipGraphNodeGetDependentNodes
-    hipGraphNodeGetEnabled
-    hipGraphNodeGetType
-    hipGraphNodeSetEnabled
-    hipGraphNodeSetParams
-    hipGraphReleaseUserObject
-    hipGraphRemoveDependencies
-    hipGraphRetainUserObject
-    hipGraphUpload
-    hipStreamBeginCapture
-    hipStreamBeginCaptureToGraph
-    hipStreamBeginCapture_spt
-    hipStreamEndCapture
-    hipStreamEndCapture_spt
-    hipStreamGetCaptureInfo
-    hipStreamGetCaptureInfo_spt
-    hipStreamGetCaptureInfo_v2
-    hipStreamGetCaptureInfo_v2_spt
-    hipStreamIsCapturing
-    hipStreamIsCapturing_spt
-    hipStreamUpdateCaptureDependencies
-    hipThreadExchangeStreamCaptureMode
-    hipUserObjectCreate
-    hipUserObjectRelease
-    hipUserObjectRetain
-}
+#[macro_use]
+mod editing;
+
+#[allow(dead_code, reason = "the hooks are about to be called")]
+mod allocation;
+mod block;
+#[allow(dead_code, reason = "the hooks are about to be called")]
+pub mod capture;
+mod dot;
+mod executable;
+mod kernel;
+mod ledger;
+mod model;
+mod nodes;
+mod objects;
+mod outline;
+mod structure;
+mod transfer;
+mod work;
+
+#[allow(unused_imports, reason = "the hooks are about to be called")]
+pub(crate) use {
+    allocation::{free_allocation, has_address, with_idle_memory},
+    kernel::Launch,
+};
