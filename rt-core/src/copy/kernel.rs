@@ -5,7 +5,8 @@ use super::{
     route::{Located, Route},
     transfer::Source,
 };
-use crate::{Device, Result, Shape, memory::Place, module::Plan};
+use crate::{Device, Result, Shape, module::Plan};
+use amdgpu_pm4::GpuAddress;
 use zerocopy::IntoBytes;
 
 const BLOCK_THREADS: usize = 256;
@@ -20,9 +21,6 @@ pub(crate) struct Launch<'a> {
     /// It [reads the host](Plan::reads_host) if the source is not the GPU's own memory.
     pub plan: &'a Plan,
     pub shape: Shape,
-    /// Whether the destination is host or peer memory.
-    #[allow(dead_code, reason = "for graphs")]
-    pub writes_outside: bool,
     /// The kernels for ranges take only the first four.
     words: [u64; 11],
 }
@@ -34,7 +32,7 @@ impl Launch<'_> {
     }
 
     /// The same copy, from another address.
-    pub fn reading(self, src: amdgpu_pm4::GpuAddress) -> Self {
+    pub fn reading(self, src: GpuAddress) -> Self {
         let mut words = self.words;
         words[1] = src.get();
         Self { words, ..self }
@@ -43,7 +41,6 @@ impl Launch<'_> {
 
 impl Device {
     /// The launch that does a transfer, if a stream would do it with one kernel on this GPU.
-    #[allow(dead_code, reason = "for graphs")]
     pub(crate) fn lower(&self, transfer: &Transfer) -> Result<Option<Launch<'_>>> {
         let Some(located) = Located::new(self, transfer)? else {
             return self.launch_for(transfer, false).map(Some);
@@ -51,8 +48,7 @@ impl Device {
         let Route::Direct(Mover::Kernel { reads_outside }) = located.route(self)? else {
             return Ok(None);
         };
-        let launch = self.launch_for(&located.for_gpu(), reads_outside)?;
-        Ok(Some(Launch { writes_outside: located.dst.place != Place::Local, ..launch }))
+        self.launch_for(&located.for_gpu(), reads_outside).map(Some)
     }
 
     /// The launch for a transfer whose addresses are this GPU's.
@@ -91,7 +87,6 @@ impl Device {
         Ok(Launch {
             plan: if transfer.is_range() { &plans.range } else { &plans.of_box },
             shape: Shape::new([x, y, z].map(|blocks| blocks as u32), BLOCK_THREADS as u32),
-            writes_outside: false,
             words,
         })
     }

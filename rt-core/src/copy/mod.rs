@@ -24,8 +24,6 @@ mod staged;
 mod staging;
 mod transfer;
 
-#[allow(unused_imports, reason = "for graphs")]
-pub(crate) use kernel::Launch;
 pub use prepared::Prepared;
 pub use route::{Ends, Residence};
 pub(crate) use route::{Mover, SMALL_BYTES};

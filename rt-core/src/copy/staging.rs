@@ -40,7 +40,6 @@ impl Staging {
     }
 
     /// Gives the free buffers back to the driver.
-    #[allow(dead_code, reason = "for Runtime::trim")]
     pub fn trim(&self) {
         let free: Vec<_> = self.0.lock().extract_if(.., |slot| slot.is_free()).collect();
         drop(free);
@@ -82,6 +81,8 @@ impl<'a> Stage<'a> {
         stream: &'a Stream,
         wait: impl FnOnce(&Arc<Marker>) -> Result<()>,
     ) -> Result<Self> {
+        // A captured stream could not tell when the buffer is free again.
+        stream.check_capture()?;
         let staging = &stream.device().runtime().0.staging;
         let slot = staging.take(stream)?;
         if let Some(marker) = slot.busy_until.as_ref().filter(|_| !slot.is_free())

@@ -130,9 +130,17 @@ impl Stream {
         work(&deputy).and(deputy.tail()?.map_or(Ok(()), |done| self.wait(&done)))
     }
 
+    /// It is kept, so that a run of copies takes one queue of the other GPU.
     fn deputy(&self, index: usize) -> Result<Stream> {
-        let options = StreamOptions { priority: self.options().priority, ..Default::default() };
-        Ok(self.device.runtime().device(index)?.stream_with(options))
+        let device = self.device.runtime().device(index)?;
+        let deputies = &mut self.inner.state.lock().deputies;
+        if let Some((_, inner)) = deputies.iter().find(|(other, _)| *other == index) {
+            return Ok(Stream::from_parts(device, inner.clone()));
+        }
+        let priority = self.options().priority;
+        let deputy = device.stream_with(StreamOptions { priority, ..Default::default() });
+        deputies.push((index, deputy.inner.clone()));
+        Ok(deputy)
     }
 
     /// The GPU's address for a range, if that lies in one allocation that it maps.

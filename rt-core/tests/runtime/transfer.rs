@@ -1,10 +1,16 @@
+mod model;
+mod routes;
+
 use crate::rig::*;
-use rt_core::{Error, GpuAddress};
+use rt_core::{
+    Error, GpuAddress,
+    copy::{Extent, Pitched, Transfer},
+};
 use sim_device::{Config, Record};
 
-/// Each side of every threshold: a kernel's edges, the argument ring, SDMA, and both staging halves.
+/// Each side of every threshold: a kernel's edges, the argument ring, SDMA, and staging's pieces.
 const SIZES: [usize; 8] =
-    [1, 15, 4099, 16 << 10, (16 << 10) + 1, 512 << 10, (512 << 10) + 3, (1 << 20) + (600 << 10)];
+    [1, 15, 4099, 16 << 10, (16 << 10) + 1, 1 << 20, (1 << 20) + 3, (2 << 20) + 600];
 
 #[test]
 fn every_size_and_alignment_arrives_and_stays_in_bounds() {
@@ -130,4 +136,34 @@ fn bad_ranges_are_refused() {
     assert_eq!(stream.write(&mut buffer, &[0; 9]), Err(Error::Lengths(10, 9)));
     let stranger = Rig::of("gfx1100");
     assert!(matches!(stranger.device.stream().download(&buffer), Err(Error::Invalid(_))));
+}
+
+#[test]
+fn bad_boxes_are_refused_and_write_nothing() {
+    let rig = Rig::of("gfx1100");
+    let (stream, data) = (rig.device.stream(), noise(1, 100));
+    let buffer = stream.upload(&data).unwrap();
+    let side =
+        |row_pitch, slice_pitch| Pitched { address: buffer.address(), row_pitch, slice_pitch };
+    let fill = |dst, extent| {
+        Transfer::fill_box(dst, 0u16, extent).and_then(|fill| unsafe { stream.transfer(&fill) })
+    };
+    assert_eq!(fill(side(7, 0), Extent::new(8, 2, 1)), Err(Error::Pitch { pitch: 7, row: 8 }));
+    assert_eq!(
+        fill(side(10, 51), Extent::new(10, 5, 2)),
+        Err(Error::Overrun { address: buffer.address(), bytes: 101, available: 100 })
+    );
+    let unusable = [
+        (side(10, 49), Extent::new(10, 5, 2)),
+        (side(10, 50), Extent::new(9, 5, 2)),
+        (side(1 << 63, 0), Extent::new(2, 3, 1)),
+        (side(2, 1 << 62), Extent::new(2, 2, 5)),
+        (side(1 << 32, 0), Extent::new(1 << 32, 1 << 32, 1)),
+    ];
+    for (dst, extent) in unusable {
+        assert!(matches!(fill(dst, extent), Err(Error::Invalid(_))), "{dst:?} {extent:?}");
+    }
+    assert!(matches!(side(1 << 63, 0).at(0, 2, 0), Err(Error::Invalid(_))));
+    assert_eq!(fill(side(0, 0), Extent::new(usize::MAX - 1, 0, usize::MAX)), Ok(()));
+    assert_eq!(stream.download(&buffer).unwrap(), data);
 }
