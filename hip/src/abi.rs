@@ -25,6 +25,9 @@ pub struct Abi {
     pub pointers_have_contexts: bool,
     /// Whether the driver's calls for fill nodes take `HIP_MEMSET_NODE_PARAMS` (B50).
     pub has_driver_fill_type: bool,
+    /// Whether a texture may be empty, and a bad one has assorted codes rather than
+    /// `hipErrorInvalidValue`.
+    pub textures_follow_cuda: bool,
     /// The tracers' numbers for functions, after those that all versions share.
     pub later_api_ids: &'static [&'static CStr],
 }
@@ -39,6 +42,7 @@ pub static HIP_6: Abi = Abi {
     refuses_needless_arguments: false,
     pointers_have_contexts: false,
     has_driver_fill_type: true,
+    textures_follow_cuda: false,
     later_api_ids: api_ids::REST_OF_6,
 };
 
@@ -52,6 +56,7 @@ pub static HIP_7: Abi = Abi {
     refuses_needless_arguments: true,
     pointers_have_contexts: true,
     has_driver_fill_type: false,
+    textures_follow_cuda: true,
     later_api_ids: api_ids::REST_OF_7,
 };
 

@@ -54,6 +54,12 @@ impl Drop for Pages {
 }
 
 impl Driver {
+    /// Chooses whether the process's GPUs retry after a page fault. No queue may exist yet.
+    pub fn set_xnack(&self, on: bool) -> Result<()> {
+        // SAFETY: the argument holds no address.
+        unsafe { self.file.ioctl(uapi::SetXnackModeArgs { xnack_enabled: on.into() }) }.map(drop)
+    }
+
     /// Sets attributes of the pages that hold `range`.
     pub fn set_svm(&self, range: Range<u64>, attributes: &[Attribute]) -> Result<()> {
         self.svm(uapi::KFD_IOCTL_SVM_OP_SET_ATTR, range, attributes).map(drop)

@@ -86,6 +86,12 @@ pub(crate) fn discover(
         skipped.push(Unavailable::NoneListed);
     }
 
+    // As in ROCr, a mode that the GPUs or the driver refuse leaves the driver's own.
+    let parse = |value: &str| value.parse::<u32>().ok().map(|number| number != 0);
+    if let Some(on) = options.variable("HSA_XNACK", "0 or 1", parse)? {
+        _ = driver.set_xnack(on);
+    }
+
     // The second list counts among the GPUs that the first has left.
     let list = |name| Some((name, (options.variables)(name)?));
     let lists = [

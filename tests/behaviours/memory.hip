@@ -40,13 +40,17 @@ bool kernels_reach(int* word) {
 // ---- Allocation
 
 // B34
-CASE_ON("*,vram=96G", device_memory_is_not_limited_by_the_hosts) {
+void allocate_more_than_the_host_has() {
+  use_last_device();
   char* vast = RESULT(char*, hipMalloc, 90 * GiB);
   SEE(kernels_reach(reinterpret_cast<int*>(vast + 90 * GiB) - 1), true);
   void* more = vast;
   SEE(hipMalloc(&more, 7 * GiB), hipErrorOutOfMemory);
   SEE(more == nullptr, true);
 }
+
+CASE_ON("*,vram=96G", device_memory_is_not_limited_by_the_hosts) { allocate_more_than_the_host_has(); }
+CASE_ON("*+*,vram=96G", nor_by_another_devices) { allocate_more_than_the_host_has(); }
 
 // B34
 CASE(sizes_of_zero_and_of_too_much) {
@@ -124,7 +128,25 @@ CASE(bad_frees_change_nothing) {
       SEE(hipFree(words), hipSuccess);
       SEE(hipFree(words), hipErrorInvalidValue);
     }
+    int* freed = RESULT(int*, hipMalloc, bytes);
+    CHECK(hipFree(freed));
+    SEE(hipMemcpy(&on_stack, freed, sizeof(int), hipMemcpyDefault), hipErrorInvalidValue);
   }
+}
+
+// B35
+CASE(an_allocation_waits_for_memory_that_streams_are_about_to_free) {
+  not_on_amd("it no longer does");
+  use_last_device();
+  RESULT(void*, hipMalloc, free_bytes() - 512 * MiB);
+  hipStream_t stream = new_stream();
+  void* pooled = RESULT(void*, hipMallocAsync, 300 * MiB, stream);
+  Gate gate(stream);
+  CHECK(hipFreeAsync(pooled, stream));
+  std::thread opener([&] { let_work_run(), gate.open(); });
+  void* memory;
+  SEE(hipMalloc(&memory, 300 * MiB), hipSuccess);
+  opener.join();
 }
 
 // B36
@@ -141,7 +163,9 @@ CASE(pinned_memory_serves_every_device) {
   gate.open();
   CHECK(hipStreamSynchronize(nullptr));
   SEE(*early, 0);
-  SEE(hipHostMalloc(&early, 4, hipHostMallocCoherent | hipHostMallocNonCoherent), hipErrorInvalidValue);
+  SEE(hipHostMalloc(&early, 4, hipHostMallocCoherent | hipHostMallocNonCoherent),
+      hipErrorInvalidValue);
+  SEE(early == nullptr, true);
 }
 
 // B37
@@ -381,6 +405,16 @@ CASE(pointers_have_attributes) {
   void* answers[] = {&answer, &ordinal};
   SEE(hipDrvPointerGetAttributes(2, asked, answers, &answer), hipSuccess);
   SEE(answer == nullptr && ordinal == hipInvalidDeviceId, true);
+}
+
+CASE(pooled_memory_names_its_pool) {
+  const int device = use_last_device();
+  not_on_amd("it has neither attribute");
+  void* pooled = RESULT(void*, hipMallocAsync, 100, nullptr);
+  const hipMemPool_t pool = RESULT(hipMemPool_t, hipDeviceGetDefaultMemPool, device);
+  SEE(ATTRIBUTE(hipMemPool_t, MEMPOOL_HANDLE, pooled) == pool, true);
+  SEE(ATTRIBUTE(hipMemPool_t, MEMPOOL_HANDLE, RESULT(void*, hipMalloc, 4)) == nullptr, true);
+  SEE(ATTRIBUTE(unsigned, ALLOWED_HANDLE_TYPES, pooled), hipMemHandleTypeNone);
 }
 
 CASE(an_allocations_id_and_settings_end_with_it) {

@@ -124,9 +124,9 @@ fn value_of(attribute: hipDeviceAttribute_t, device: &Device) -> Result<c_int> {
             hipDeviceAttributePciChipId => saturate(device.node().device_id),
             hipDeviceAttributeMaxAvailableVgprsPerThread => if all.major == 9 { 512 } else { 256 },
             hipDeviceAttributeImageSupport => device.texture_limits().is_ok().into(),
-            hipDeviceAttributeCanUseStreamWaitValue
-            | hipDeviceAttributeVirtualMemoryManagementSupported => 1,
-            hipDeviceAttributeFineGrainSupport => 0,
+            hipDeviceAttributeCanUseStreamWaitValue => 1,
+            hipDeviceAttributeVirtualMemoryManagementSupported => device.runtime().has_virtual_memory().into(),
+            hipDeviceAttributeFineGrainSupport => all.isLargeBar,
             _ => return Err(hipErrorInvalidValue.because(format_args!("attribute {} is not one that a device has", attribute.0))),
         }
     })

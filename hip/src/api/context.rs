@@ -116,7 +116,9 @@ export!(
 
     /// Waits for the work so far on the current device.
     fn hipCtxSynchronize() -> Result {
-        Ok(current_device()?.synchronize()?)
+        let device = current_device()?;
+        super::graph::capture::forbid_device_wait(device)?;
+        Ok(device.synchronize()?)
     }
 
     /// [`hipDeviceGetCacheConfig`](super::hipDeviceGetCacheConfig).

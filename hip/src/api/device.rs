@@ -54,6 +54,7 @@ pub(crate) fn check_shared_config(config: hipSharedMemConfig) -> Result {
 }
 
 pub(crate) fn reset(device: &Device) -> Result {
+    super::graph::capture::reset(device)?;
     device.synchronize()?;
     super::texture::reset(device);
     STREAMS.remove_all(|stream| stream.device() == device);
@@ -63,7 +64,9 @@ pub(crate) fn reset(device: &Device) -> Result {
     registry::unload_all(device);
     process()?.preferences(device).reset();
     // SAFETY: the caller gives up all of the device's memory, and its modules have gone.
-    Ok(unsafe { device.free_all() }?)
+    unsafe { device.free_all() }?;
+    super::pool::reset(device);
+    Ok(())
 }
 
 export!(
@@ -98,7 +101,9 @@ export!(
 
     /// Waits for the work so far on the current device.
     fn hipDeviceSynchronize() -> Result {
-        Ok(current_device()?.synchronize()?)
+        let device = current_device()?;
+        super::graph::capture::forbid_device_wait(device)?;
+        Ok(device.synchronize()?)
     }
 
     /// A device's name, cut to fit.

@@ -54,8 +54,14 @@ impl Device {
                 drop(registry);
                 return region.place(self, address, bytes, access).map(as_given);
             }
+            let is_unallocated = registry.owns(address.get());
+            drop(registry);
             let wraps = address.get().checked_add(bytes as u64).is_none();
-            let is_bad = address.is_null() || wraps || registry.owns(address.get());
+            // The CPU would fault on addresses that have been freed.
+            let is_bad = address.is_null()
+                || wraps
+                || is_unallocated
+                || self.runtime().0.driver.has_reserved(address.get());
             return if is_bad {
                 Err(Error::NotAllocated(address))
             } else {

@@ -1,7 +1,5 @@
 //! Device and pinned memory, by address. [`Buffer`] and [`PinnedBuffer`] are the typed forms.
 
-#![allow(dead_code, unused_imports)]
-
 mod advice;
 mod allocate;
 mod allocation;

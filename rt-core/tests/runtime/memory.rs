@@ -1,5 +1,5 @@
 use crate::rig::*;
-use rt_core::{Error, MemoryKind};
+use rt_core::{Backing, Error, MemoryKind};
 use sim_device::Config;
 
 #[test]
@@ -102,4 +102,32 @@ fn the_host_reaches_fine_grained_memory_through_a_large_bar() {
     });
     let refused = Rig::of("gfx1100,small-bar").device.allocate_fine_grained(0, 4);
     assert_eq!(refused, Err(Error::OutOfMemory { bytes: 4 }));
+}
+
+#[test]
+fn a_small_allocation_fits_where_no_slab_would() {
+    let rig = Rig::of("gfx1100,vram=64M");
+    let mut taken = Vec::new();
+    for bytes in [2 << 20, 100 << 10, 4096] {
+        taken.extend(std::iter::from_fn(|| rig.device.alloc::<u8>(bytes).ok()));
+    }
+    assert_eq!(rig.host.usage().vram_bytes, 64 << 20);
+}
+
+#[test]
+fn a_failed_allocation_leaves_nothing_behind() {
+    let rig = Rig::of("gfx942+gfx942");
+    assert_eq!(rig.runtime.device(1).unwrap().enable_peer_access(&rig.device), Ok(true));
+    for backing in [Backing::Device, Backing::Uncached, Backing::Pinned] {
+        // Allocating, mapping here and mapping on the peer.
+        for (bytes, nth) in
+            [100, 3 << 20].into_iter().flat_map(|bytes| [0, 1, 2].map(|nth| (bytes, nth)))
+        {
+            rig.runtime.trim();
+            let before = rig.host.usage();
+            rig.host.fail_ioctl(nth, kfd::Errno::EIO);
+            assert!(matches!(rig.device.allocate_in(backing, 7, bytes), Err(Error::Driver(_))));
+            assert_eq!(rig.host.usage(), before);
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! Managed memory, and advice on it.
 
 use super::{address_of, pointer_to};
+use crate::api::graph;
 use crate::{
     Out, Result,
     api::stream::resolve,
@@ -143,7 +144,7 @@ impl Answer {
 export!(
     /// Allocates memory that the host and every device share.
     fn hipMallocManaged(pointer: Out<*mut c_void>, bytes: usize, flags: c_uint) -> Result {
-        //FORBID
+        graph::capture::forbid()?;
         let (device, pointer) = (current_device()?, pointer.required()?.write(ptr::null_mut()));
         require!(
             [hipMemAttachGlobal, hipMemAttachHost].contains(&flags),

@@ -6,6 +6,7 @@ mod pointers;
 
 pub use {managed::*, peers::*, pointers::*};
 
+use crate::api::graph;
 use crate::{
     Out, Result,
     process::{current_device, process},
@@ -25,19 +26,24 @@ pub(crate) fn pointer_to(address: GpuAddress) -> *mut c_void {
     ptr::with_exposed_provenance_mut(address.get() as usize)
 }
 
+/// Programs count on a null pointer after any failure.
+fn cleared(out: Out<'_, *mut c_void>) -> Result<&mut *mut c_void> {
+    Ok(out.required()?.write(ptr::null_mut()))
+}
+
 /// The flags are kept as the allocation's tag.
-fn allocate(out: Out<*mut c_void>, backing: Backing, flags: c_uint, bytes: usize) -> Result {
-    //FORBID
-    let (device, out) = (current_device()?, out.required()?.write(ptr::null_mut()));
+fn allocate(out: &mut *mut c_void, backing: Backing, flags: c_uint, bytes: usize) -> Result {
+    graph::capture::forbid()?;
+    let device = current_device()?;
     if bytes != 0 {
-        *out = pointer_to(device.allocate_in(backing, flags, bytes)?);
+        *out = pointer_to(graph::with_idle_memory(|| device.allocate_in(backing, flags, bytes))?);
     }
     Ok(())
 }
 
 /// Allocates rows that each start where a texture may, and returns their pitch.
 fn allocate_pitched(
-    out: Out<*mut c_void>,
+    out: &mut *mut c_void,
     hipExtent { width, height, depth }: hipExtent,
 ) -> Result<usize> {
     const PITCH_ALIGNMENT: usize = 256;
@@ -51,6 +57,7 @@ fn allocate_pitched(
 
 /// All pinned memory is portable, mapped and coherent, which is the most that the flags ask for.
 fn allocate_pinned(out: Out<*mut c_void>, bytes: usize, flags: c_uint) -> Result {
+    let out = cleared(out)?;
     const COHERENCE: c_uint = hipHostMallocCoherent | hipHostMallocNonCoherent;
     const KNOWN: c_uint = COHERENCE
         | hipHostMallocPortable
@@ -65,8 +72,11 @@ fn allocate_pinned(out: Out<*mut c_void>, bytes: usize, flags: c_uint) -> Result
 }
 
 fn free(pointer: *mut c_void) -> Result {
-    //FORBID
+    graph::capture::forbid()?;
     let process = process()?;
+    if let Some(result) = graph::free_allocation(address_of(pointer), None) {
+        return result;
+    }
     if !pointer.is_null() {
         // SAFETY: no Rust value owns what C allocated, and the caller gives it up.
         unsafe { process.runtime.free(address_of(pointer)) }?;
@@ -81,12 +91,13 @@ fn non_null(pointer: *mut u8) -> Result<NonNull<u8>> {
 export!(
     /// Allocates memory on the current device.
     fn hipMalloc(pointer: Out<*mut c_void>, bytes: usize) -> Result {
-        allocate(pointer, Backing::Device, 0, bytes)
+        allocate(cleared(pointer)?, Backing::Device, 0, bytes)
     }
 
     /// [`hipMalloc`] of another kind of memory, or of a word for
     /// [`hipStreamWaitValue64`](super::hipStreamWaitValue64).
     fn hipExtMallocWithFlags(pointer: Out<*mut c_void>, bytes: usize, flags: c_uint) -> Result {
+        let pointer = cleared(pointer)?;
         let backing = match flags {
             hipDeviceMallocDefault => Backing::Device,
             hipDeviceMallocFinegrained => Backing::FineGrained,
@@ -111,7 +122,7 @@ export!(
         width: usize,
         height: usize,
     ) -> Result {
-        let pitch = pitch.required()?;
+        let (pointer, pitch) = (cleared(pointer)?, pitch.required()?);
         pitch.write(allocate_pitched(pointer, hipExtent { width, height, depth: 1 })?);
         Ok(())
     }
@@ -129,7 +140,7 @@ export!(
             [4, 8, 16].contains(&element_bytes),
             "an element has 4, 8 or 16 bytes, not {element_bytes}"
         );
-        let pitch = pitch.required()?;
+        let (pointer, pitch) = (cleared(pointer)?, pitch.required()?);
         pitch.write(allocate_pitched(pointer, hipExtent { width, height, depth: 1 })?);
         Ok(())
     }
@@ -137,7 +148,7 @@ export!(
     /// Allocates slices of rows.
     fn hipMalloc3D(pitched: Out<hipPitchedPtr>, extent: hipExtent) -> Result {
         let (pitched, mut ptr) = (pitched.required()?, ptr::null_mut::<c_void>());
-        let pitch = allocate_pitched((&mut ptr).into(), extent)?;
+        let pitch = allocate_pitched(&mut ptr, extent)?;
         pitched.write(hipPitchedPtr { ptr, pitch, xsize: extent.width, ysize: extent.height });
         Ok(())
     }
@@ -184,7 +195,7 @@ export!(
             | hipHostRegisterMapped
             | hipExtHostRegisterCoarseGrained
             | hipExtHostRegisterUncached;
-        //FORBID
+        graph::capture::forbid()?;
         let device = current_device()?;
         if flags & hipHostRegisterIoMemory != 0 {
             return Err(hipErrorNotSupported.because("I/O memory cannot be registered"));
@@ -198,7 +209,7 @@ export!(
 
     /// Undoes [`hipHostRegister`], after the work that may be using the memory.
     fn hipHostUnregister(pointer: *mut u8) -> Result {
-        //FORBID
+        graph::capture::forbid()?;
         process()?.runtime.unpin(non_null(pointer)?).map_err(|error| match error {
             rt_core::Error::NotAllocated(_) => hipErrorHostMemoryNotRegistered
                 .because(format_args!("no registered range starts at {pointer:p}")),

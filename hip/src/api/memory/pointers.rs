@@ -1,7 +1,13 @@
 //! Asking about pointers.
 
 use super::{address_of, pointer_to};
-use crate::{Out, Result, abi::Abi, api::context::context_of, process::process, types::*};
+use crate::{
+    Out, Result,
+    abi::Abi,
+    api::{context::context_of, pool},
+    process::process,
+    types::*,
+};
 use core::{
     ffi::{c_int, c_uint, c_void},
     ptr,
@@ -100,6 +106,12 @@ fn attribute_of(pointer: *mut c_void, attribute: hipPointer_attribute) -> Result
         })?),
         HIP_POINTER_ATTRIBUTE_MAPPED => Flag(true),
         HIP_POINTER_ATTRIBUTE_ACCESS_FLAGS => Number(found.class.tag),
+        HIP_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => {
+            Number(pool::handle_types_of(address).unwrap_or(0))
+        }
+        HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => {
+            handle(pool::handle_of(address).map_or(0, |pool| pool.0))
+        }
         _ => return Ok(None),
     }))
 }
