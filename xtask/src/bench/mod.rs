@@ -3,6 +3,7 @@
 mod calls;
 mod count;
 mod graphs;
+mod memory;
 
 use crate::{cargo, dist};
 use anyhow::Result;
@@ -26,6 +27,7 @@ impl Bench {
             println!();
         }
         calls::run(!self.check)?;
+        memory::run(!self.check)?;
         graphs::run(!self.check)
     }
 }

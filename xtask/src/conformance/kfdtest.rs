@@ -88,10 +88,6 @@ fn case(program: &Path, name: &str, target: &str) -> Case {
         let mut command = Command::new(&program);
         // One case waits for the whole of this time, in milliseconds.
         command.args([&format!("--gtest_filter={case}"), "--timeout", "15000"]);
-        if case == "KFDQMTest.Atomics" {
-            // The launcher cannot make a GPU's atomic on userptr memory atomic for the CPU too.
-            command.env("HSA_USERPTR_FOR_PAGED_MEM", "0");
-        }
         Ok(command)
     };
     let plan = match left_out {

@@ -14,6 +14,8 @@ const LEAST_PERCENT: u32 = 85;
 pub struct Comparison {
     by_folder: BTreeMap<String, Counts>,
     total: Counts,
+    /// By source file: whether every run that was tried passed, on AMD's and on ours. None if no run was.
+    programs: BTreeMap<String, Option<[bool; 2]>>,
     unbuilt: Vec<String>,
     skipped: Vec<String>,
     /// By cause.
@@ -30,15 +32,18 @@ struct Counts {
 }
 
 impl Comparison {
-    pub fn add_unbuilt(&mut self, test: &str, error: &str) {
+    pub fn add_unbuilt(&mut self, program: &str, test: &str, error: &str) {
+        self.programs.insert(program.into(), None);
         self.unbuilt.push(format!("{test}: {error}"));
     }
 
-    pub fn add(&mut self, test: &str, amd: CaseResult, ours: CaseResult) {
+    pub fn add(&mut self, program: &str, test: &str, amd: CaseResult, ours: CaseResult) {
+        let program = self.programs.entry(program.into()).or_default();
         if let (Outcome::LeftOut(_), Outcome::LeftOut(_)) = (&amd.outcome, &ours.outcome) {
             return self.skipped.push(test.into());
         }
         let passed = [&amd, &ours].map(|result| result.outcome == Outcome::Passed);
+        *program = Some([0, 1].map(|on| passed[on] && program.is_none_or(|so_far| so_far[on])));
         let folder = test.rsplit_once('/').map_or("", |(folder, _)| folder);
         for counts in [self.by_folder.entry(folder.into()).or_default(), &mut self.total] {
             counts.tried += 1;
@@ -86,7 +91,14 @@ impl fmt::Display for Comparison {
         for (folder, Counts { tried, amd, ours }) in rows.chain([("All", &self.total)]) {
             writeln!(f, "{folder:28} {tried:5} {amd:16} {ours:15}")?;
         }
-        Ok(())
+        let tried: Vec<_> = self.programs.values().flatten().collect();
+        let [amd, ours] = [0, 1].map(|on| tried.iter().filter(|passed| passed[on]).count());
+        writeln!(
+            f,
+            "{:28} {:5} {amd:16} {ours:15}",
+            format!("Whole programs, of {}", self.programs.len()),
+            tried.len()
+        )
     }
 }
 
@@ -99,7 +111,7 @@ mod tests {
         let result = |outcome| CaseResult { outcome, log: "log".into(), waived: Vec::new() };
         let mut comparison = Comparison::default();
         for (amd, ours) in [&vec![(Passed, Passed); 17], pairs].concat() {
-            comparison.add("kernel/test", result(amd), result(ours));
+            comparison.add("kernel/test.cpp", "kernel/test", result(amd), result(ours));
         }
         comparison.verdict().is_ok()
     }
@@ -110,6 +122,16 @@ mod tests {
         for outcome in [Failed, TimedOut, LeftOut(String::new())] {
             assert!(!is_clean(&[(Passed, outcome)]));
         }
+    }
+
+    #[test]
+    fn a_program_passes_only_if_all_its_runs_do() {
+        let result = |outcome| CaseResult { outcome, log: "log".into(), waived: Vec::new() };
+        let mut comparison = Comparison::default();
+        comparison.add("a", "a 1", result(Failed), result(Passed));
+        comparison.add("a", "a 2", result(Passed), result(Passed));
+        comparison.add("b", "b", result(LeftOut(String::new())), result(LeftOut(String::new())));
+        assert!(comparison.programs.into_values().eq([Some([false, true]), None]));
     }
 
     #[test]

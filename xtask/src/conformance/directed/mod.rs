@@ -106,13 +106,14 @@ impl Directed {
                 match test.build(&tree, &sources)? {
                     Some(error) => {
                         eprintln!("does not build");
-                        comparison.add_unbuilt(&test.name(), &error);
+                        comparison.add_unbuilt(&test.program(), &test.name(), &error);
                     }
                     None => {
                         let run = |runtime| {
                             test.run(runtime, &tree, &runner, Duration::from_secs(self.limit))
                         };
-                        comparison.add(&test.name(), run(Runtime::Amd)?, run(Runtime::Ours)?);
+                        let (amd, ours) = (run(Runtime::Amd)?, run(Runtime::Ours)?);
+                        comparison.add(&test.program(), &test.name(), amd, ours);
                         eprintln!();
                     }
                 }
@@ -147,6 +148,10 @@ impl<'a> Test<'a> {
 
     fn name(&self) -> String {
         format!("{}/{}", self.source.folder, self.words.join(" "))
+    }
+
+    fn program(&self) -> String {
+        format!("{}/{}", self.source.folder, self.source.file)
     }
 
     /// A test that skips its work still says that it passed.
@@ -192,10 +197,7 @@ impl<'a> Test<'a> {
         let command = move || {
             let mut command = Command::new("env");
             command.arg("--chdir").arg(&folder);
-            if matches!(runtime, Runtime::Amd) && folder.ends_with("printf") {
-                // Its hostcall buffer would be userptr, where the launcher's atomics can lose a CPU's.
-                command.arg("HSA_USERPTR_FOR_PAGED_MEM=0");
-            }
+
             // Ours takes only libhiprtc from there.
             command.arg(format!("LD_LIBRARY_PATH={}", libraries.display()));
             if matches!(runtime, Runtime::Ours) {
