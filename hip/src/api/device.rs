@@ -65,8 +65,7 @@ pub(crate) fn reset(device: &Device) -> Result {
     process()?.preferences(device).reset();
     // SAFETY: the caller gives up all of the device's memory, and its modules have gone.
     unsafe { device.free_all() }?;
-    super::pool::reset(device);
-    Ok(())
+    super::pool::reset(device)
 }
 
 export!(
