@@ -1,16 +1,14 @@
 //! Buffer instructions, and the descriptors that they read.
 
-use amdgpu_pm4::image::TexelBuffer;
-
 use super::memory::access_of;
-use super::texels::{Route, unknown};
+use super::texels::Route;
 use super::{Core, Result};
 use crate::Path;
 use crate::arch::Generation;
 use crate::instruction::Buffer;
 use crate::lanes::Row;
 use crate::semantics::TypedOp;
-use crate::texture::Codec;
+use crate::texture::Places;
 use crate::wave::active_halves;
 
 /// A buffer resource descriptor ("V#").
@@ -90,21 +88,21 @@ impl Core<'_, '_> {
     pub(super) fn typed_buffer(&mut self, op: TypedOp, buffer: &Buffer) -> Result {
         let resource = self.resource(buffer.resource);
         for (half, active) in active_halves(self.wave.exec()) {
-            let typed =
-                TexelBuffer::decode(self.sgprs(buffer.resource), self.dispatch.arch.family());
-            let TexelBuffer { format, swizzle, .. } = typed.map_err(unknown("a typed buffer"))?;
             let route = Route {
-                codec: Codec { format, swizzle },
+                codec: self.buffer_codec(buffer.resource)?,
                 components: op.components,
+                half,
+                active,
                 data: buffer.access.dst.unwrap_or(buffer.access.data),
                 access: access_of(Path::Vector, op.transfer(), buffer.access.policy),
             };
             let (offsets, locate) = self.buffer_lanes(buffer, &resource, half);
-            let places = std::array::from_fn(|lane| {
-                let (address, inside) = locate(lane, offsets[lane], format.bytes() as u8);
+            let bytes = route.codec.format.bytes() as u8;
+            let places = Places::new(active, |lane| {
+                let (address, inside) = locate(lane, offsets[lane], bytes);
                 inside.then_some(address)
             });
-            self.move_texels(route, op.store, (half, active), &places)?;
+            self.move_texels(route, op.store, &places)?;
         }
         Ok(())
     }

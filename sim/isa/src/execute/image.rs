@@ -1,14 +1,14 @@
 //! Image instructions: from their registers and descriptors to the texture unit, and back.
 
-use amdgpu_pm4::image::{self as descriptor, Geometry, Sampler};
+use amdgpu_pm4::image::Geometry;
 
 use super::memory::access_of;
-use super::texels::{Route, Texels, unknown};
+use super::texels::Route;
 use super::{Core, Result};
 use crate::instruction::{Axes, Image};
-use crate::lanes::{LANES, Row, lanes_in, lanes_where};
+use crate::lanes::{LANES, Row, lanes_where, vectorised};
 use crate::semantics::{Detail, ImageOp};
-use crate::texture::{Footprint, Lookup, Surface, Texel, filtered_axes};
+use crate::texture::{Lookup, Surface, Tap, Texels, filtered_axes};
 use crate::wave::active_halves;
 use crate::{ErrorKind, Path};
 
@@ -26,14 +26,18 @@ fn floats(rows: &[Row; 3], lane: usize) -> [f32; 3] {
 }
 
 impl Operands {
-    fn detail(&self, lookup: &Lookup, from: Detail, lane: usize) -> f32 {
-        match from {
-            Detail::Zero | Detail::Given => f32::from_bits(self.level[lane]),
-            Detail::Gradients => lookup.detail(self.gradients.each_ref().map(|g| floats(g, lane))),
-            Detail::Neighbours => {
+    /// Each lane's level of detail, as a float.
+    fn details(&self, lookup: &Lookup, from: Detail) -> Row {
+        let gradients = |lane: usize| match from {
+            Detail::Gradients => self.gradients.each_ref().map(|gradient| floats(gradient, lane)),
+            _ => {
                 let [corner, right, below] = [0, 1, 2].map(|n| floats(&self.point, lane & !3 | n));
-                lookup.detail([right, below].map(|to| [0, 1, 2].map(|i| to[i] - corner[i])))
+                [right, below].map(|to| [0, 1, 2].map(|axis| to[axis] - corner[axis]))
             }
+        };
+        match from {
+            Detail::Zero | Detail::Given => self.level,
+            _ => Row(std::array::from_fn(|lane| lookup.detail(gradients(lane)).to_bits())),
         }
     }
 }
@@ -41,48 +45,42 @@ impl Operands {
 impl Core<'_, '_> {
     #[inline(never)]
     pub(super) fn image(&mut self, image: &Image) -> Result {
-        let family = self.dispatch.arch.family();
         for (half, active) in active_halves(self.wave.exec()) {
-            let resource = descriptor::Image::decode(self.sgprs(image.resource), family);
-            let surface = Surface::new(resource.map_err(unknown("an image descriptor"))?, family)
-                .map_err(|error| ErrorKind::IllegalInstruction(error.to_string()))?;
+            let surface = &*self.surface(image.resource)?;
             let given = image.axes.on(surface.image.geometry);
             let operands = self.image_operands(image, given, half);
             let route = Route {
                 codec: surface.codec(),
                 components: image.components,
+                half,
+                active,
                 data: image.data,
                 access: access_of(Path::Vector, image.op.transfer(), image.policy),
             };
-            let texels = match image.op {
+            match image.op {
                 ImageOp::Load { .. } | ImageOp::Store { .. } => {
-                    let places = std::array::from_fn(|lane| {
-                        let point = operands.point.each_ref().map(|row| row[lane]);
-                        surface.address(point, operands.level[lane])
-                    });
-                    let store = matches!(image.op, ImageOp::Store { .. });
-                    self.move_texels(route, store, (half, active), &places)?;
-                    continue;
+                    let places = surface.places(active, &operands.point, &operands.level);
+                    self.move_texels(route, matches!(image.op, ImageOp::Store { .. }), &places)?;
                 }
-                ImageOp::Query => operands.level.map(|level| query(&surface, level)),
-                ImageOp::Sample(detail) | ImageOp::Gather(detail) => {
-                    let sampler = Sampler::decode(self.sgprs(image.sampler), family);
-                    let mut sampler = sampler.map_err(unknown("a sampler"))?;
+                ImageOp::Query => self.deliver_texels(route, |component| {
+                    Row(operands.level.map(|level| query(surface, level)[component]))
+                }),
+                ImageOp::Sample(from) | ImageOp::Gather(from) => {
+                    let mut sampler = self.sampler(image.sampler)?;
                     sampler.unnormalized |= image.unnormalized;
-                    let lookup = Lookup { surface: &surface, sampler, given };
-                    let mut footprints = [Footprint::default(); LANES];
-                    for lane in lanes_in(active) {
-                        let point = floats(&operands.point, lane);
-                        let detail = operands.detail(&lookup, detail, lane);
-                        footprints[lane] = match image.op {
-                            ImageOp::Gather(_) => lookup.gather(point, detail),
-                            _ => lookup.sample(point, detail),
-                        };
+                    let lookup = &Lookup { surface, sampler, given };
+                    let (point, details) = (&operands.point, &operands.details(lookup, from));
+                    if image.op == ImageOp::Sample(from) {
+                        vectorised(
+                            #[inline(always)]
+                            || self.sample(route, lookup, point, details),
+                        )?;
+                    } else {
+                        let component = image.mask.trailing_zeros() as usize;
+                        self.gather(route, lookup, point, details, component)?;
                     }
-                    self.filter(image, route, route.codec.border(sampler.border), &footprints)?
                 }
-            };
-            self.deliver_texels(route, half, active, &texels);
+            }
         }
         Ok(())
     }
@@ -105,46 +103,68 @@ impl Core<'_, '_> {
         operands
     }
 
-    /// Reads each lane's taps, and blends or gathers them.
-    fn filter(
-        &mut self,
-        image: &Image,
-        route: Route,
-        border: Texel,
-        footprints: &[Footprint; LANES],
-    ) -> Result<Texels> {
-        let (mut texels, mut sums) = ([[0; 4]; LANES], [[-0.0; 4]; LANES]);
-        for nth in 0.. {
-            let taps = footprints.each_ref().map(|footprint| footprint.taps().get(nth));
-            let active = lanes_where(|lane| taps[lane].is_some());
-            if active == 0 {
-                break;
-            }
-            let fetched =
-                self.fetch_texels(route, active, &taps.map(|tap| tap?.address), border)?;
-            for lane in lanes_in(active) {
-                let (texel, taps) = (route.codec.select(fetched[lane]), footprints[lane].taps());
-                if let ImageOp::Gather(_) = image.op {
-                    texels[lane][nth] = texel[image.mask.trailing_zeros() as usize];
-                } else if taps.len() == 1 {
-                    texels[lane] = texel;
-                } else if route.codec.is_integer() {
-                    let what = "a linear filter of integers, which hardware leaves undefined";
-                    return Err(ErrorKind::UnknownInstruction(what.into()));
-                } else {
-                    for (sum, value) in sums[lane].iter_mut().zip(texel) {
-                        *sum += taps[nth].weight * f64::from(f32::from_bits(value));
-                    }
-                    texels[lane] = sums[lane].map(|sum| (sum as f32).to_bits());
+    #[inline(always)]
+    fn sample(&mut self, route: Route, lookup: &Lookup, point: &[Row; 3], details: &Row) -> Result {
+        let (codec, border) = (route.codec, route.codec.border(lookup.sampler.border));
+        let (mut channels, mut fetched) = (Texels::default(), Texels::default());
+        let (mut sums, mut blended) = ([[-0.0; LANES]; 4], 0);
+        let sums = &mut sums[..codec.format.channels() as usize];
+        lookup.sample(
+            route.active,
+            point,
+            details,
+            #[inline(always)]
+            |&Tap { active, ref places, ref weights }| -> Result {
+                self.fetch_texels(Route { active, ..route }, places, border, &mut fetched)?;
+                // A lane's only texel keeps its bits, as integers and NaNs need.
+                let alone = active & lanes_where(|lane| weights[lane] == 1.0);
+                if alone != 0 {
+                    (0..4)
+                        .for_each(|index| channels[index].merge(&fetched[index], alone, u32::MAX));
                 }
-            }
+                blended |= active & !alone;
+                for (sums, row) in sums.iter_mut().zip(&fetched).filter(|_| alone != active) {
+                    for lane in 0..LANES {
+                        let term = weights[lane] * f64::from(f32::from_bits(row[lane]));
+                        sums[lane] += if weights[lane] == 0.0 { -0.0 } else { term };
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        if blended != 0 && codec.is_integer() {
+            let what = "a linear filter of integers, which hardware leaves undefined";
+            return Err(ErrorKind::UnknownInstruction(what.into()));
         }
-        Ok(texels)
+        for (index, row) in channels.iter_mut().enumerate().filter(|_| blended != 0) {
+            let blend = |sums: &[f64; LANES]| Row(sums.map(|sum| (sum as f32).to_bits()));
+            row.merge(&sums.get(index).map_or(fetched[index], blend), blended, u32::MAX);
+        }
+        self.deliver_texels(route, |component| codec.select(&channels, component));
+        Ok(())
+    }
+
+    fn gather(
+        &mut self,
+        route: Route,
+        lookup: &Lookup,
+        point: &[Row; 3],
+        details: &Row,
+        component: usize,
+    ) -> Result {
+        let border = route.codec.border(lookup.sampler.border);
+        let (mut gathered, mut fetched) = (Texels::default(), Texels::default());
+        for (row, places) in gathered.iter_mut().zip(&lookup.gather(route.active, point, details)) {
+            self.fetch_texels(route, places, border, &mut fetched)?;
+            *row = route.codec.select(&fetched, component);
+        }
+        self.deliver_texels(route, |nth| gathered[nth]);
+        Ok(())
     }
 }
 
 /// The sizes in the order of the image's coordinates, and then its levels.
-fn query(surface: &Surface, level: u32) -> Texel {
+fn query(surface: &Surface, level: u32) -> [u32; 4] {
     let ([width, height, depth], levels) = (surface.size(level), surface.levels());
     match surface.image.geometry {
         Geometry::D1 => [width, 0, 0, levels],

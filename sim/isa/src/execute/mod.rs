@@ -5,6 +5,7 @@ mod buffer;
 mod bus;
 mod control;
 mod cross_lane;
+mod descriptors;
 mod flat;
 mod gws;
 mod image;
@@ -126,6 +127,7 @@ pub struct Latches {
     permuted: [[Row; 2]; 2],
     outputs: [Outputs; 2],
     data: transfer::Data,
+    descriptors: descriptors::Descriptors,
 }
 
 /// A wave and all that it can reach.

@@ -5,7 +5,8 @@
 
 use amdgpu_pm4::image::{AddressMode, Filter, Geometry, Sampler};
 
-use super::{Surface, filtered_axes};
+use super::{Places, Surface, filtered_axes};
+use crate::lanes::{LANES, Row, lanes_in, lanes_where};
 
 /// One texel, or one level, in fixed point.
 const ONE: i64 = 256;
@@ -13,33 +14,29 @@ const ONE: i64 = 256;
 /// Far beyond any image, and far from overflow.
 const FARTHEST: f64 = (1u64 << 48) as f64;
 
-#[derive(Clone, Copy, Default)]
+/// One texel for each active lane. A lane with no place takes the border colour.
 pub struct Tap {
-    /// `None` for the border colour.
-    pub address: Option<u64>,
-    pub weight: f64,
+    pub active: u32,
+    pub places: Places,
+    pub weights: [f64; LANES],
 }
 
-/// Up to two texels along each of three axes, in two levels.
-#[derive(Clone, Copy, Default)]
-pub struct Footprint {
-    taps: [Tap; 16],
-    count: usize,
+/// Each lane's level, with its weight out of [`ONE`], and the filter within it.
+struct Levels {
+    index: Row,
+    share: Row,
+    filters: [Filter; LANES],
 }
 
-impl Footprint {
-    pub fn taps(&self) -> &[Tap] {
-        &self.taps[..self.count]
-    }
-
-    fn push(&mut self, address: Option<u64>, weight: f64) {
-        self.taps[self.count] = Tap { address, weight };
-        self.count += 1;
-    }
+/// Two neighbouring texels along an axis, as far as it decides their addresses.
+#[derive(Default)]
+struct Span {
+    parts: [Places; 2],
+    /// Out of [`ONE`].
+    weights: [Row; 2],
+    /// The lanes in which a weight is not zero.
+    used: [u32; 2],
 }
-
-/// The two texels along an axis, or `None` for the border, each with its weight out of [`ONE`].
-type Span = [(Option<u32>, i64); 2];
 
 /// What all lanes of a sampling instruction share.
 pub struct Lookup<'a> {
@@ -59,32 +56,47 @@ impl Lookup<'_> {
         (squared_length(gradients[0]).max(squared_length(gradients[1])).log2() / 2.0) as f32
     }
 
-    pub fn sample(&self, point: [f32; 3], detail: f32) -> Footprint {
-        let (filter, levels) = self.levels(detail);
-        let mut footprint = Footprint::default();
-        for (level, share) in levels.into_iter().filter(|&(_, share)| share != 0) {
-            let spans = self.spans(point, level, filter);
+    /// Visits up to two texels along each of three axes, in two levels.
+    #[inline(always)]
+    pub fn sample<E>(
+        &self,
+        active: u32,
+        point: &[Row; 3],
+        details: &Row,
+        mut visit: impl FnMut(&Tap) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut levels = self.levels(details);
+        for _ in 0..2 {
+            let active = active & lanes_where(|lane| levels.share[lane] != 0);
+            if active == 0 {
+                break;
+            }
+            let [xs, ys, zs] = self.spans(active, point, &levels, false);
             for corner in 0..8 {
-                let [x, y, z] = [0, 1, 2].map(|axis| spans[axis][corner >> axis & 1]);
-                let weight = share * x.1 * y.1 * z.1;
-                if weight != 0 {
-                    let address = self.address([x.0, y.0, z.0], level);
-                    footprint.push(address, weight as f64 / ONE.pow(4) as f64);
+                let [x, y, z] = [corner & 1, corner >> 1 & 1, corner >> 2];
+                let active = xs.used[x] & ys.used[y] & zs.used[z];
+                if active != 0 {
+                    let factors = [&levels.share, &xs.weights[x], &ys.weights[y], &zs.weights[z]];
+                    let product = |lane: usize| factors.map(|row| f64::from(row[lane] as i32));
+                    let weights = std::array::from_fn(|lane| {
+                        product(lane).iter().product::<f64>() / ONE.pow(4) as f64
+                    });
+                    let places = Places::sum([&xs.parts[x], &ys.parts[y], &zs.parts[z]]);
+                    visit(&Tap { active, places, weights })?;
                 }
             }
+            levels.index.update(|_, index| index + 1);
+            levels.share.update(|_, share| ONE as u32 - share);
         }
-        footprint
+        Ok(())
     }
 
-    /// The four texels around a point, anticlockwise from the one below and to its left.
-    pub fn gather(&self, point: [f32; 3], detail: f32) -> Footprint {
-        let (_, [(level, _), _]) = self.levels(detail);
-        let [xs, ys, zs] = self.spans(point, level, Filter::Linear);
-        let mut footprint = Footprint::default();
-        for (x, y) in [(0, 1), (1, 1), (1, 0), (0, 0)] {
-            footprint.push(self.address([xs[x].0, ys[y].0, zs[0].0], level), 1.0);
-        }
-        footprint
+    /// The four texels around each point, anticlockwise from the one below and to its left.
+    pub fn gather(&self, active: u32, point: &[Row; 3], details: &Row) -> [Places; 4] {
+        let levels = Levels { filters: [Filter::Linear; LANES], ..self.levels(details) };
+        let [xs, ys, zs] = self.spans(active, point, &levels, true);
+        [(0, 1), (1, 1), (1, 0), (0, 0)]
+            .map(|(x, y)| Places::sum([&xs.parts[x], &ys.parts[y], &zs.parts[0]]))
     }
 
     fn axes(&self) -> usize {
@@ -93,53 +105,81 @@ impl Lookup<'_> {
         filtered_axes(self.surface.image.geometry).min(given + usize::from(has_z))
     }
 
-    fn address(&self, [x, y, z]: [Option<u32>; 3], level: u32) -> Option<u64> {
-        self.surface.address([x?, y?, z?], level)
-    }
-
+    #[inline(always)]
     fn in_texels(&self, coordinate: f32, axis: usize, level: u32) -> f64 {
         let scale = if self.sampler.unnormalized { 1 } else { self.surface.size(level)[axis] };
         f64::from(coordinate) * f64::from(scale)
     }
 
-    /// The filter within a level, and two levels with their weights out of [`ONE`].
-    fn levels(&self, detail: f32) -> (Filter, [(u32, i64); 2]) {
+    /// The finer of the two levels that each lane may blend.
+    #[inline(always)]
+    fn levels(&self, details: &Row) -> Levels {
         let Sampler { min_lod, max_lod, lod_bias, magnify, minify, mip_filter, .. } = self.sampler;
-        let biased = fixed(detail.into(), f64::round_ties_even) + i64::from(lod_bias);
-        let detail = biased.min(max_lod.into()).max(min_lod.into());
-        let last = i64::from(self.surface.levels() - 1) * ONE;
-        let level = match mip_filter {
+        let mut details = *details;
+        details.update(|_, bits| {
+            let biased = fixed(f32::from_bits(bits).into()) + i64::from(lod_bias);
+            biased.min(max_lod.into()).max(min_lod.into()) as u32
+        });
+        let filters = details.map(|detail| if detail > 0 { minify } else { magnify });
+        let (one, last) = (ONE as u32, self.surface.levels() - 1);
+        let positions = details.map(|detail| match mip_filter {
             None => 0,
-            Some(Filter::Point) => (detail.min(last) + ONE / 2) / ONE * ONE,
-            Some(Filter::Linear) => detail.min(last),
-        };
-        let (first, beyond) = ((level / ONE) as u32, level % ONE);
-        (if detail > 0 { minify } else { magnify }, [(first, ONE - beyond), (first + 1, beyond)])
+            Some(Filter::Point) => (detail.min(last * one) + one / 2) / one * one,
+            Some(Filter::Linear) => detail.min(last * one),
+        });
+        let (index, share) = (positions.map(|at| at / one), positions.map(|at| one - at % one));
+        Levels { index: Row(index), share: Row(share), filters }
     }
 
-    fn spans(&self, point: [f32; 3], level: u32, filter: Filter) -> [Span; 3] {
-        let (geometry, size) = (self.surface.image.geometry, self.surface.size(level));
-        std::array::from_fn(|axis| {
-            if axis >= self.axes() {
-                let index = if axis == 2 { self.layer(point[2]).min(size[2] - 1) } else { 0 };
-                return [(Some(index), ONE), (Some(index), 0)];
-            }
-            let (mut coordinate, mut mode) = (point[axis], self.sampler.address[axis]);
-            if geometry == Geometry::Cube {
+    /// A texel of no weight is placed only if `always`.
+    #[inline(always)]
+    fn spans(&self, active: u32, point: &[Row; 3], levels: &Levels, always: bool) -> [Span; 3] {
+        [
+            self.span(0, active, &point[0], levels, always),
+            self.span(1, active, &point[1], levels, always),
+            self.span(2, active, &point[2], levels, always),
+        ]
+    }
+
+    #[inline(always)]
+    fn span(&self, axis: usize, active: u32, at: &Row, levels: &Levels, always: bool) -> Span {
+        let (is_filtered, is_cube) =
+            (axis < self.axes(), self.surface.image.geometry == Geometry::Cube);
+        let mode =
+            if is_filtered && !is_cube { self.sampler.address[axis] } else { AddressMode::Clamp };
+        let own_filter = self.sampler.z_filter.filter(|_| axis == 2);
+        let (mut span, mut firsts) = (Span::default(), [0; LANES]);
+        for lane in lanes_in(active) {
+            let coordinate = f32::from_bits(at[lane]);
+            let position = if is_filtered {
                 // A face spans 1 to 2 for Mesa, and 0 to 1 for HIP's device library.
-                coordinate -= if coordinate >= 1.0 { 1.0 } else { 0.0 };
-                mode = AddressMode::Clamp;
-            }
-            let texels = self.in_texels(coordinate, axis, level);
-            let position = match self.sampler.z_filter.filter(|_| axis == 2).unwrap_or(filter) {
-                Filter::Linear => fixed(texels, f64::round_ties_even) - ONE / 2,
-                Filter::Point if self.sampler.truncate => fixed(texels, f64::floor) & -ONE,
-                Filter::Point => fixed(texels, f64::round_ties_even) & -ONE,
+                let origin = if is_cube && coordinate >= 1.0 { 1.0 } else { 0.0 };
+                let texels = self.in_texels(coordinate - origin, axis, levels.index[lane]);
+                match own_filter.unwrap_or(levels.filters[lane]) {
+                    Filter::Linear => fixed(texels) - ONE / 2,
+                    Filter::Point if self.sampler.truncate => fixed(texels.floor()),
+                    Filter::Point => fixed(texels) & -ONE,
+                }
+            } else if axis == 2 {
+                i64::from(self.layer(coordinate)) * ONE
+            } else {
+                0
             };
-            let (first, beyond) = (position.div_euclid(ONE), position.rem_euclid(ONE));
-            let texel = |index| addressed(mode, index, size[axis].into());
-            [(texel(first), ONE - beyond), (texel(first + 1), beyond)]
-        })
+            let beyond = position.rem_euclid(ONE) as u32;
+            firsts[lane] = position.div_euclid(ONE);
+            (span.weights[0][lane], span.weights[1][lane]) = (ONE as u32 - beyond, beyond);
+        }
+        for nth in 0..2 {
+            span.used[nth] = lanes_where(|lane| span.weights[nth][lane] != 0);
+            span.parts[nth] = Places::new(if always { active } else { span.used[nth] }, |lane| {
+                let (index, level) = (firsts[lane] + nth as i64, levels.index[lane]);
+                self.surface.part(axis, index, level).or_else(|| {
+                    let size = self.surface.size(level)[axis];
+                    self.surface.part(axis, addressed(mode, index, size.into()), level)
+                })
+            });
+        }
+        span
     }
 
     /// A cube's coordinate is its face plus eight times its number.
@@ -154,18 +194,18 @@ impl Lookup<'_> {
 }
 
 /// NaN becomes zero.
-fn fixed(value: f64, round: fn(f64) -> f64) -> i64 {
-    round(value * ONE as f64).clamp(-FARTHEST, FARTHEST) as i64
+#[inline(always)]
+fn fixed(value: f64) -> i64 {
+    (value * ONE as f64).round_ties_even().clamp(-FARTHEST, FARTHEST) as i64
 }
 
-/// The texel that stands for `index`, or `None` for the border.
-fn addressed(mode: AddressMode, index: i64, size: i64) -> Option<u32> {
-    let index = match mode {
+/// The index that stands for one outside the image. For a border, it stays outside.
+fn addressed(mode: AddressMode, index: i64, size: i64) -> i64 {
+    match mode {
         AddressMode::Wrap => index.rem_euclid(size),
         AddressMode::Mirror => index.rem_euclid(2 * size).min((!index).rem_euclid(2 * size)),
         AddressMode::Clamp => index.clamp(0, size - 1),
         AddressMode::MirrorOnce => index.max(!index).min(size - 1),
         AddressMode::Border => index,
-    };
-    (0..size).contains(&index).then_some(index as u32)
+    }
 }

@@ -4,9 +4,9 @@ mod filter;
 mod surface;
 mod texel;
 
-pub use filter::{Footprint, Lookup};
-pub use surface::Surface;
-pub use texel::{Codec, Texel};
+pub use filter::{Lookup, Tap};
+pub use surface::{Places, Surface};
+pub use texel::{Codec, Texels};
 
 use amdgpu_pm4::image::Geometry;
 
