@@ -47,6 +47,11 @@ fn run(
         if flags != 0 {
             request.transfer = request.transfer.preferring_engine();
         }
+        if stream.is_capturing() {
+            let is_read_now = order == hipMemcpySrcAccessOrderDuringApiCall;
+            require!(!is_read_now, "a captured copy cannot read its source during the call");
+            return Ok((request, false));
+        }
         let src = request.check(stream.device())?.and_then(|ends| ends.src);
         // Ordinary host memory is always read during the call.
         let is_read_later = src.is_some_and(|src| src != Residence::Pageable);

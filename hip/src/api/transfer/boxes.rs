@@ -124,7 +124,6 @@ impl Request {
 }
 
 /// The same copy in the driver's form.
-#[allow(dead_code, reason = "for graph nodes")]
 pub(crate) fn driver_form(copy: &hipMemcpy3DParms) -> Result<HIP_MEMCPY3D> {
     let ((dst, src, extent), [to_device, from_device]) = (parse(copy)?, copy.kind.on_device()?);
     let memory = |side: Side, on_device: bool| match side.element_bytes() {

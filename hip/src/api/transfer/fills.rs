@@ -10,7 +10,6 @@ use rt_core::{
 
 impl Request {
     /// A fill in the form of a graph node, which may not be empty.
-    #[allow(dead_code, reason = "for graph nodes")]
     pub fn of_memset(fill: &hipMemsetParams) -> Result<Self> {
         let hipMemsetParams { dst, elementSize, height, pitch, value, width } = *fill;
         require!(width != 0 && height != 0, "the fill is empty");

@@ -12,13 +12,12 @@ mod request;
 mod side;
 
 pub use {arrays::*, batches::*, boxes::*, fills::*, ranges::*};
-#[allow(unused_imports, reason = "for graph nodes")]
 pub(crate) use {
     boxes::driver_form,
     request::{Parameters, Request},
 };
 
-use crate::{Result, process::process};
+use crate::{Result, api::graph::capture, process::process};
 use rt_core::{
     Stream,
     copy::{Ends, Residence},
@@ -39,6 +38,13 @@ enum Mode {
 }
 
 fn submit(stream: &Stream, mode: Mode, request: &Request) -> Result {
+    // This comes first, since a graph's own allocations have no memory yet.
+    if stream.is_capturing() {
+        return match mode {
+            Mode::Async | Mode::Peer => capture::transfer(stream, *request),
+            Mode::Waiting | Mode::Blocking => capture::forbid_on(stream),
+        };
+    }
     let prepared = stream.prepare(&request.transfer)?;
     let Some(ends) = prepared.ends() else { return Ok(()) };
     request.check_kind(ends)?;

@@ -23,7 +23,6 @@ pub(crate) struct Request {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Parameters {
     Copy(hipMemcpy3DParms),
-    #[allow(dead_code, reason = "for graph nodes")]
     Fill(hipMemsetParams),
 }
 
