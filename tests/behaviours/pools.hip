@@ -163,9 +163,9 @@ CASE(b44_each_kind_of_wait_trims_to_the_threshold) {
   SEE(reserved(pool), 3 * CHUNK);
   CHECK(hipMemPoolTrimTo(pool, 4 * CHUNK));
   SEE(reserved(pool), 3 * CHUNK);
-  // As in CUDA, a trim goes below the threshold.
+  // A trim goes below the threshold.
   CHECK(hipMemPoolTrimTo(pool, CHUNK));
-  SEE(reserved(pool), ours_or_amds(CHUNK, 3 * CHUNK));
+  SEE(reserved(pool), CHUNK);
 }
 
 // Whether a second stream gets the block that a first has freed, with only `policy` on.
@@ -292,7 +292,7 @@ CASE_ON("*+*", a_peer_uses_a_pool_once_it_has_access) {
 }
 
 CASE_ON("gfx1100,small-bar+gfx1100,small-bar", a_peer_with_no_link_gets_no_access) {
-  not_on_amd("it reports access that the driver refuses");
+  not_on_amd("it reports access that no link allows");
   const hipMemPool_t pool = new_pool(pool_of(1));
   says({"no link"}, [&] { SEE(allow(pool, 0, hipMemAccessFlagsProtReadWrite), hipErrorInvalidDevice); });
   SEE(access_of(pool, 0), 0);
@@ -305,6 +305,7 @@ __global__ void count_wrong(const int* words, int value, int* wrong) {
 }
 
 CASE(u9_blocks_keep_their_data_while_threads_allocate_and_wait) {
+  not_on_amd("its pool loses data here");
   const int device = use_last_device();
   const hipMemPool_t pool = RESULT(hipMemPool_t, hipDeviceGetDefaultMemPool, device);
   DeviceArray<int> wrong(1);
@@ -334,6 +335,7 @@ CASE(u9_blocks_keep_their_data_while_threads_allocate_and_wait) {
 }
 
 CASE_ON("*,vram=256m", u10_an_allocation_that_fails_at_any_chunk_gives_all_back) {
+  not_on_amd("it cannot allocate the memory that it reports free");
   const hipMemPool_t pool = new_pool();
   const hipStream_t stream = warm_stream();
   for (size_t chunks = 0; chunks < 4; chunks++) {
@@ -342,7 +344,6 @@ CASE_ON("*,vram=256m", u10_an_allocation_that_fails_at_any_chunk_gives_all_back)
     void* block = &block;
     SEE(hipMallocFromPoolAsync(&block, 4 * CHUNK, pool, stream), hipErrorOutOfMemory);
     SEE(block == nullptr, true);
-    not_on_amd("it keeps the chunks that it had mapped");
     SEE(free_memory(), before);
     SEE(reserved(pool) + get(pool, hipMemPoolAttrReservedMemHigh), 0);
     CHECK(hipFree(ballast));

@@ -81,7 +81,15 @@ impl Device {
             _ => return Err(Error::Unsupported("physical memory is plain, uncached or pinned")),
         };
         let gpu = self.gpu()?;
-        let memory = runtime.under_pressure(bytes, || Memory::new(gpu, placement.data(), bytes))?;
+        let attempt =
+            || runtime.under_pressure(bytes, || Memory::new(gpu, placement.data(), bytes));
+        let memory = match attempt() {
+            // As for any allocation (B35): work in flight holds scratch, and pools' freed blocks.
+            Err(Error::OutOfMemory { .. }) if bytes as u64 <= self.memory_bytes()? => {
+                self.synchronize().and_then(|()| attempt())
+            }
+            memory => memory,
+        }?;
         Ok(PhysicalMemory::new(memory, MemoryClass { kind, device: self.index(), tag }))
     }
 }

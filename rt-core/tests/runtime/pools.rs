@@ -180,6 +180,10 @@ fn idle_memory_goes_to_whoever_needs_it_whatever_the_threshold() {
         rig.store(&stream, block, 1);
         free(&stream, block);
     }
+    rig.device.create_physical(200 * MIB, 0).unwrap();
+    let block = pools[0].allocate(&stream, 200 * MIB).unwrap();
+    rig.store(&stream, block, 1);
+    free(&stream, block);
     rig.device.allocate(MemoryKind::Device, 0, 200 * MIB).unwrap();
     assert_eq!(pools.map(|pool| pool.usage().reserved), [0, 0]);
 }

@@ -5,6 +5,7 @@ mod settings;
 pub use settings::*;
 
 use super::{
+    graph::{self, capture},
     memory::{address_of, pointer_to},
     stream::resolve,
     vmm::{device_at, given, is_exportable},
@@ -22,6 +23,7 @@ use core::{
 use rt_core::{
     Device, GpuAddress, Stream,
     pool::{Pool, PoolOptions},
+    vmm::Access,
 };
 use std::{collections::BTreeMap, sync::Mutex};
 
@@ -97,10 +99,20 @@ fn with_pools<R>(
 
 fn allocate(out: Out<*mut c_void>, bytes: usize, pool: &Pool, stream: &Stream) -> Result {
     let out = out.required()?.write(ptr::null_mut());
-    if bytes != 0 {
-        *out = pointer_to(pool.allocate(stream, bytes)?);
-    }
+    *out = pointer_to(match bytes {
+        0 => return Ok(()),
+        _ if stream.is_capturing() => record_allocation(bytes, pool, stream)?,
+        _ => graph::with_idle_memory(|| pool.allocate(stream, bytes))?,
+    });
     Ok(())
+}
+
+/// A graph has memory of its own, and takes only the device and the access list from the pool.
+fn record_allocation(bytes: usize, pool: &Pool, stream: &Stream) -> Result<GpuAddress> {
+    require!(!pool.options().imported, "an imported pool cannot allocate");
+    let is_peer = |peer: &Device| peer != pool.device() && pool.access(peer) != Access::None;
+    let peers: Vec<_> = process()?.runtime.devices().filter(is_peer).collect();
+    capture::allocate(stream, pool.device(), &peers, bytes)
 }
 
 export!(
@@ -124,12 +136,17 @@ export!(
     /// Frees a pool's memory after the stream's work so far. For any other memory it waits, as
     /// [`hipFree`](super::hipFree) does.
     fn hipFreeAsync(pointer: *mut c_void, stream: hipStream_t) -> Result {
-        let stream = resolve(stream)?;
-        if !pointer.is_null() {
-            // SAFETY: no Rust value owns what C allocated, and the caller gives it up.
-            unsafe { stream.free(address_of(pointer)) }?;
+        let (stream, address) = (resolve(stream)?, address_of(pointer));
+        if pointer.is_null() {
+            return Ok(());
         }
-        Ok(())
+        if stream.is_capturing() {
+            return capture::free(&stream, address);
+        }
+        graph::free_allocation(address, Some(&stream)).unwrap_or_else(|| {
+            // SAFETY: no Rust value owns what C allocated, and the caller gives it up.
+            Ok(unsafe { stream.free(address) }?)
+        })
     }
 
     /// Creates a pool, which has no addresses or memory until it is used.

@@ -3,7 +3,7 @@
 use super::{check_flags, device_at, given, range_at};
 use crate::{
     Out, Result,
-    api::memory::address_of,
+    api::{graph::with_idle_memory, memory::address_of},
     handles::{Kind, lock},
     process::{current_device, process},
     types::*,
@@ -117,7 +117,7 @@ export!(
                 .map_err(|error| error.with_code(hipErrorNotSupported))?;
             tag |= EXPORTABLE;
         }
-        handle.write(hold(device.create_physical_in(backing, bytes, tag)?));
+        handle.write(hold(with_idle_memory(|| device.create_physical_in(backing, bytes, tag))?));
         Ok(())
     }
 
