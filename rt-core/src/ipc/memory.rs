@@ -25,19 +25,32 @@ pub struct Export {
 }
 
 impl Runtime {
-    /// Exports the allocation of device memory that holds `address`.
+    /// Exports the allocation of device memory that holds `address`. It may be an exportable
+    /// [pool's](crate::pool), or a [mapping](crate::vmm).
     ///
     /// A small allocation shares its dma-buf with its neighbours, which an importer's kernels can
     /// then reach too. Nothing more is allocated from that buffer.
     pub fn export(&self, address: GpuAddress) -> Result<Export> {
         self.check()?;
         let found = self.find(address).ok_or(Error::NotAllocated(address))?;
+        let whole_of =
+            |dmabuf, offset| Export { dmabuf, extent: Extent { offset, bytes: found.bytes } };
         let buffer = match (found.class.kind, found.origin) {
             (MemoryKind::Device, Origin::Allocated) => self.expose(address)?.1,
+            (MemoryKind::Device, Origin::Pool) => {
+                let pool = self.pool_of(address).filter(|pool| pool.options().exportable);
+                let block = pool.and_then(|pool| pool.buffer_of(found.address));
+                block.ok_or(Error::Invalid("the allocation's pool is not exportable"))?.0
+            }
+            (MemoryKind::Device, Origin::Mapped) => {
+                return match self.physical_at(address)? {
+                    memory if memory.bytes() == found.bytes => Ok(whole_of(memory.export()?, 0)),
+                    _ => Err(Error::Invalid("a mapping of part of its memory cannot be exported")),
+                };
+            }
             _ => return Err(Error::Invalid("only memory allocated on a device can be exported")),
         };
-        let offset = (found.address - buffer.address()) as usize;
-        Ok(Export { dmabuf: buffer.export()?, extent: Extent { offset, bytes: found.bytes } })
+        Ok(whole_of(buffer.export()?, (found.address - buffer.address()) as usize))
     }
 
     /// The size of a dma-buf. It is an error if the descriptor is anything else.
@@ -74,7 +87,8 @@ impl Device {
 
     fn map_import(&self, dmabuf: Fd, extent: Extent, can_be_freed: bool) -> Result<Import> {
         let runtime = self.runtime();
-        let (owner, buffer) = self.import_buffer(dmabuf, extent)?;
+        let owner = self.owner_of(dmabuf, extent)?;
+        let buffer = Buffer::import(owner.gpu()?, dmabuf)?;
         let start = buffer.address();
         let class = MemoryClass { kind: MemoryKind::Device, device: owner.index(), tag: 0 };
         let address = start + extent.offset as u64;
@@ -89,8 +103,8 @@ impl Device {
         Ok(import)
     }
 
-    /// Maps a dma-buf on the device that is to count as its owner.
-    fn import_buffer(&self, dmabuf: Fd, extent: Extent) -> Result<(Device, Buffer)> {
+    /// Checks an extent, and picks the device that is to import its dma-buf.
+    pub(super) fn owner_of(&self, dmabuf: Fd, extent: Extent) -> Result<Device> {
         let runtime = self.runtime();
         let info = runtime.describe(dmabuf)?;
         if extent.bytes == 0 || extent.bytes > info.size.saturating_sub(extent.offset) {
@@ -98,9 +112,7 @@ impl Device {
         }
         // As in ROCr, the owner imports: through another GPU the driver may move the memory.
         let owner = runtime.devices().find(|device| device.node().gpu_id == info.gpu_id);
-        let owner = owner.unwrap_or_else(|| self.clone());
-        let buffer = Buffer::import(owner.gpu()?, dmabuf)?;
-        Ok((owner, buffer))
+        Ok(owner.unwrap_or_else(|| self.clone()))
     }
 }
 

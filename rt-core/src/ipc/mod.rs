@@ -21,6 +21,7 @@
 
 mod event;
 mod memory;
+mod pool;
 
 pub use event::{EventPage, Record, SharedEvent, SharedPages};
 pub use kfd::{Fd, dmabuf::DmaBuf};

@@ -11,6 +11,10 @@ const FORMAT: [u8; 4] = *b"bpl1";
 pub enum Subject {
     Memory = 1,
     Event,
+    /// Its `id` is the driver's for the GPU.
+    Pool,
+    /// An allocation from a pool.
+    Block,
 }
 
 #[derive(

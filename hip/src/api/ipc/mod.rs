@@ -9,22 +9,15 @@ mod external;
 mod handle;
 mod memory;
 mod pages;
+mod pool;
 mod socket;
 
 pub(crate) use event::Interprocess;
-pub use {event::*, external::*, memory::*};
+pub use {event::*, external::*, memory::*, pool::*};
 
 use crate::{Error, types::hipErrorOperatingSystem};
 
 /// The error for a system call that failed while it was `doing` something.
 fn failed<E: Into<std::io::Error>>(doing: &'static str) -> impl Fn(E) -> Error {
     move |error| hipErrorOperatingSystem.because(format_args!("{doing} failed: {}", error.into()))
-}
-
-unsupported! {
-    crate::types::hipError_t = crate::types::hipErrorNotSupported;
-    hipMemPoolExportPointer
-    hipMemPoolExportToShareableHandle
-    hipMemPoolImportFromShareableHandle
-    hipMemPoolImportPointer
 }
