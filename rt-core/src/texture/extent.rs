@@ -107,7 +107,7 @@ impl Extent {
 /// Refuses a size that is zero, or over its limit.
 pub(super) fn within(what: &'static str, size: usize, limit: usize) -> Result<()> {
     match size {
-        0 => Err(Error::Invalid("an array or a texture cannot be empty")),
+        0 => Err(Error::Invalid("an array cannot be empty")),
         _ if size > limit => Err(Error::TooLarge { what, size, limit }),
         _ => Ok(()),
     }

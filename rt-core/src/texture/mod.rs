@@ -25,6 +25,7 @@ mod format;
 mod object;
 mod sampling;
 mod source;
+mod transfer;
 
 pub use amdgpu_pm4::image::{AddressMode, Border, Filter};
 pub use array::{Array, Layout};

@@ -68,6 +68,15 @@ impl Source {
         }
     }
 
+    /// Whether it has no elements, so that every read gives zero.
+    pub fn is_empty(&self) -> bool {
+        match *self {
+            Self::Array(_) => false,
+            Self::Linear { format, bytes, .. } => bytes < format.bytes(),
+            Self::Pitched { width, height, .. } => width == 0 || height == 0,
+        }
+    }
+
     /// The hardware's descriptor, and then what the device library cannot read from that: the
     /// channels' type and order, and the width (ROCr: `PopulateImageSrd`; ockl: image.cl).
     pub(super) fn words(&self, device: &Device, reading: Reading) -> Result<[u32; IMAGE_WORDS]> {
@@ -90,27 +99,32 @@ impl Source {
                     return Err(Error::Unsupported("linear memory cannot be read as sRGB"));
                 }
                 let width = bytes / format.bytes();
-                within("the width", width, LIMITS.linear_bytes / format.bytes())?;
+                within("the width", width.max(1), LIMITS.linear_bytes / format.bytes())?;
                 let buffer = TexelBuffer::new(start(device, address, bytes)?, texel, width as u64);
                 words[..4].copy_from_slice(&buffer.encode(family)?);
                 width
             }
             Self::Pitched { address, format, width, height, pitch } => {
-                Extent::D2 { width, height }.check()?;
+                Extent::D2 { width: width.max(1), height: height.max(1) }.check()?;
                 let row = width * format.bytes();
                 if pitch < row || !pitch.is_multiple_of(LIMITS.alignment) {
                     return Err(Error::Invalid(
                         "a texture's pitch must hold a row, and be a multiple of 256 bytes",
                     ));
                 }
-                within("the pitch", pitch, LIMITS.side * format.bytes())?;
-                let image = Image {
-                    base: start(device, address, pitch * (height - 1) + row)?,
-                    pitch: Some((pitch / format.bytes()) as u32),
-                    ..Image::new(texel, Geometry::D2, [width as u32, height as u32, 1])
-                };
+                within("the pitch", pitch.max(1), LIMITS.side * format.bytes())?;
+                let mut image = Image::new(texel, Geometry::D2, [1; 3]);
+                if self.is_empty() {
+                    // An image has at least one texel, so this one shows none of its channels.
+                    image.base = start(device, address, format.bytes())?;
+                    image.swizzle = image::Swizzle([image::Select::Zero; 4]);
+                } else {
+                    image.base = start(device, address, pitch * (height - 1) + row)?;
+                    image.size = [width as u32, height as u32, 1];
+                    image.pitch = Some((pitch / format.bytes()) as u32);
+                }
                 words[..8].copy_from_slice(&image.encode(family)?);
-                width
+                image.size[0] as usize
             }
         };
         words[8..11].copy_from_slice(&[channel_type(texel), channel_order(texel), width as u32]);

@@ -15,13 +15,19 @@ fn get(reference: Reference) -> Result<textureReference> {
 }
 
 fn set(reference: Reference, change: impl FnOnce(&mut textureReference)) -> Result {
+    set_and_adjust(reference, change, |_, _| ())
+}
+
+fn set_and_adjust(
+    reference: Reference,
+    change: impl FnOnce(&mut textureReference),
+    adjust: impl Fn(&mut Source, &mut hipResourceDesc),
+) -> Result {
     let host = Host::new(reference)?;
     let mut fields = host.0.get();
     change(&mut fields);
-    if host.0.replace(fields) != fields {
-        host.refresh(|_, _| ());
-    }
-    Ok(())
+    let old = host.0.replace(fields);
+    if old == fields { Ok(()) } else { host.refresh(adjust).inspect_err(|_| host.0.set(old)) }
 }
 
 fn axis(index: c_int) -> Result<usize> {
@@ -76,14 +82,16 @@ export!(
 
     /// Sets the format of linear memory. Arrays and pitched memory come with their own.
     fn hipTexRefSetFormat(reference: Reference, name: hipArray_Format, channels: c_int) -> Result {
-        let (host, new) = (Host::new(reference)?, DriverFormat(name, channels as c_uint).parse()?);
-        host.0.update(|old| textureReference { format: name, numChannels: channels, ..old });
-        host.refresh(|source, resource| {
-            if let Source::Linear { format, .. } = source {
-                (*format, resource.res.format) = (new, new.into());
-            }
-        });
-        Ok(())
+        let new = DriverFormat(name, channels as c_uint).parse()?;
+        set_and_adjust(
+            reference,
+            |fields| (fields.format, fields.numChannels) = (name, channels),
+            |source, resource| {
+                if let Source::Linear { format, .. } = source {
+                    (*format, resource.res.format) = (new, new.into());
+                }
+            },
+        )
     }
 
     /// What [`hipTexRefSetFormat`] sets.
@@ -102,9 +110,9 @@ export!(
     /// Sets what `hipAddressModeBorder` reads.
     fn hipTexRefSetBorderColor(reference: Reference, color: Option<&[Float; 4]>) -> Result {
         let host = Host::new(reference)?;
+        let old = host.border_color();
         host.set_border_color(given(color, "colour")?);
-        host.refresh(|_, _| ());
-        Ok(())
+        host.refresh(|_, _| ()).inspect_err(|_| host.set_border_color(old))
     }
 
     /// What [`hipTexRefSetBorderColor`] sets.

@@ -3,6 +3,7 @@
 use super::given;
 use crate::{
     Out, Result,
+    api::graph::capture,
     handles::{Kind, Table},
     process::{current_device, process},
     types::*,
@@ -20,7 +21,6 @@ pub(super) struct Array {
 pub(super) static ARRAYS: Table<Array> = Table::new(Kind::Array);
 
 /// Where an array's elements are, for a copy. A bad handle is `hipErrorInvalidValue`.
-#[allow(dead_code)]
 pub(crate) fn layout(array: hipArray_t) -> Result<ArrayLayout> {
     Ok(resource(array)?.array.layout())
 }
@@ -87,6 +87,7 @@ impl Array {
 }
 
 fn create(out: Out<hipArray_t>, descriptor: HIP_ARRAY3D_DESCRIPTOR) -> Result {
+    capture::forbid()?;
     let (device, out) = (current_device()?, out.required()?);
     let (format, extent) = descriptor.parse()?;
     let array = Array { array: device.array(format, extent)?, flags: descriptor.Flags };
@@ -109,6 +110,7 @@ pub(super) fn code_for_freeing(handle: usize) -> hipError_t {
 }
 
 fn free(handle: hipArray_t) -> Result {
+    capture::forbid()?;
     process()?;
     let refuse = |_| ARRAYS.refuse(code_for_freeing(handle.0), handle.0);
     // A texture may keep the memory, but the call waits all the same (B60).

@@ -3,9 +3,13 @@
 use super::{
     given,
     reference::{Host, Reference},
+    since_7,
 };
 use crate::{Out, Result, types::*};
-use core::ffi::{c_int, c_uint};
+use core::{
+    ffi::{c_int, c_uint},
+    mem::MaybeUninit,
+};
 use rt_core::{
     Device, GpuAddress,
     texture::{Format, Source},
@@ -34,7 +38,7 @@ impl<'a> Target<'a> {
     /// A texture starts at an aligned address, and the kernel adds `offset` to its coordinates.
     fn bind_memory(
         self,
-        offset: Option<&mut usize>,
+        offset: Option<&mut MaybeUninit<usize>>,
         resType: hipResourceType,
         mut res: Resource<hipChannelFormatDesc>,
     ) -> Result {
@@ -46,7 +50,10 @@ impl<'a> Target<'a> {
             "{pointer:#x} is not aligned, so it needs an offset"
         );
         require!(lead.is_multiple_of(element), "{pointer:#x} is not the address of an element");
-        require!(res.width != 0, "the texture is empty");
+        if pointer == 0 {
+            let error = hipErrorInvalidValue.because("the pointer is null");
+            return Err(since_7(hipErrorNotFound)(error));
+        }
         let is_linear = resType == hipResourceTypeLinear;
         if is_linear && res.width == REST_OF_ALLOCATION {
             let address = GpuAddress::new(pointer as u64);
@@ -59,7 +66,9 @@ impl<'a> Target<'a> {
         res.width = res.width.saturating_add(if is_linear { lead } else { lead / element });
         let resource = hipResourceDesc { resType, res };
         host.bind(place, resource.parse()?, resource, lead)?;
-        offset.into_iter().for_each(|offset| *offset = lead);
+        if let Some(offset) = offset {
+            offset.write(lead);
+        }
         Ok(())
     }
 
@@ -103,20 +112,21 @@ fn bound_to(reference: Reference, kinds: &[hipResourceType]) -> Result<usize> {
 export!(
     /// Binds a reference to linear memory.
     fn hipBindTexture(
-        offset: Option<&mut usize>,
+        offset: Option<&mut MaybeUninit<usize>>,
         reference: Reference,
         pointer: usize,
         channels: Option<&hipChannelFormatDesc>,
         bytes: usize,
     ) -> Result {
-        let (target, format) = (Target::new(reference)?, given(channels, "format")?);
+        let target = Target::new(reference).map_err(since_7(hipErrorInvalidSymbol))?;
+        let format = given(channels, "format")?;
         let memory = Resource { handle: pointer, format, width: bytes, height: 0, pitch: 0 };
         target.bind_memory(offset, hipResourceTypeLinear, memory)
     }
 
     /// [`hipBindTexture`], with the reference's own format.
     fn hipTexRefSetAddress(
-        offset: Option<&mut usize>,
+        offset: Option<&mut MaybeUninit<usize>>,
         reference: Reference,
         pointer: usize,
         bytes: usize,
@@ -130,7 +140,7 @@ export!(
 
     /// Binds a reference to pitched memory.
     fn hipBindTexture2D(
-        offset: Option<&mut usize>,
+        offset: Option<&mut MaybeUninit<usize>>,
         reference: Reference,
         pointer: usize,
         channels: Option<&hipChannelFormatDesc>,
@@ -138,7 +148,8 @@ export!(
         height: usize,
         pitch: usize,
     ) -> Result {
-        let (target, format) = (Target::new(reference)?, given(channels, "format")?);
+        let target = Target::new(reference).map_err(since_7(hipErrorUnknown))?;
+        let format = given(channels, "format")?;
         let memory = Resource { handle: pointer, format, width, height, pitch };
         target.bind_memory(offset, hipResourceTypePitch2D, memory)
     }
@@ -197,7 +208,8 @@ export!(
 
     /// The offset that binding the reference gave.
     fn hipGetTextureAlignmentOffset(offset: Out<usize>, reference: Reference) -> Result {
-        offset.set(Host::new(reference)?.binding()?.map_or(0, |binding| binding.offset))
+        let host = Host::new(reference).map_err(since_7(hipErrorInvalidTexture))?;
+        offset.set(host.binding()?.map_or(0, |binding| binding.offset))
     }
 
     /// The start of the memory that a reference is bound to.

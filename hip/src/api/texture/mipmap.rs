@@ -5,7 +5,7 @@ use super::{
     array::{ARRAYS, Array, code_for_freeing},
     given, image_device,
 };
-use crate::{Out, Result, handles::lock, process::process, types::*};
+use crate::{Out, Result, api::graph::capture, handles::lock, process::process, types::*};
 use core::{ffi::c_uint, ptr};
 use std::{
     collections::BTreeMap,
@@ -36,6 +36,7 @@ fn create(
     descriptor: HIP_ARRAY3D_DESCRIPTOR,
     levels: c_uint,
 ) -> Result {
+    capture::forbid()?;
     let (device, out) = (image_device()?, out.required()?);
     let (format, extent) = descriptor.parse()?;
     let array = device.mipmapped_array(format, extent, levels)?;
@@ -63,6 +64,7 @@ fn create(
 }
 
 fn free(handle: hipMipmappedArray_t) -> Result {
+    capture::forbid()?;
     process()?;
     Ok(MIPMAPS.remove(handle.0, code_for_freeing(handle.0))?.whole.array.device().synchronize()?)
 }

@@ -11,7 +11,7 @@ mod reference;
 
 pub use {accessors::*, array::*, binding::*, mipmap::*, object::*, reference::*};
 
-use crate::{Result, handles::lock, process::current_device, types::*};
+use crate::{Result, abi::Abi, handles::lock, process::current_device, types::*};
 use rt_core::Device;
 use std::{
     collections::BTreeMap,
@@ -21,6 +21,14 @@ use std::{
 /// What a pointer argument points to.
 fn given<T: Copy>(pointer: Option<&T>, what: &str) -> Result<T> {
     pointer.copied().ok_or_else(|| hipErrorInvalidValue.because(format_args!("the {what} is null")))
+}
+
+/// Changes `hipErrorInvalidValue` to the code that HIP 7 has for this mistake.
+fn since_7(code: hipError_t) -> impl Fn(crate::Error) -> crate::Error {
+    move |error| match error.code {
+        hipErrorInvalidValue if Abi::current().textures_follow_cuda => error.with_code(code),
+        _ => error,
+    }
 }
 
 /// The calling thread's device, if it has image hardware.
@@ -71,10 +79,9 @@ impl<T> ByAddress<T> {
 }
 
 /// Destroys all of a device's arrays, objects and bindings, before its memory goes.
-#[allow(dead_code)]
 pub(crate) fn reset(device: &Device) {
     reference::forget_device(device);
-    TEXTURES.take_all(|object| object.texture.device() == device);
+    TEXTURES.take_all(|object| object.holds_memory_of(device));
     SURFACES.take_all(|surface| surface.device() == device);
     MIPMAPS.take_all(|mipmap| mipmap.whole.array.device() == device);
     ARRAYS.remove_all(|array| array.array.device() == device);

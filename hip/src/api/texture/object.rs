@@ -1,12 +1,13 @@
 //! Texture and surface objects (B54).
 
-use super::{ByAddress, array, given, image_device};
+use super::{ByAddress, array, given, image_device, since_7};
 use crate::{
     Out, Result,
+    abi::Abi,
     process::{self, process},
     types::*,
 };
-use core::ffi::c_int;
+use core::{ffi::c_int, mem::MaybeUninit};
 use rt_core::{
     Device,
     texture::{Source, Surface, Texture},
@@ -38,12 +39,24 @@ impl TextureObject {
             resource.resType != hipResourceTypeMipmappedArray || description.normalizedCoords != 0,
             "a mipmapped array needs normalized coordinates"
         );
+        require!(Abi::current().textures_follow_cuda || !source.is_empty(), "the texture is empty");
         let sampling = description.parse(&source)?;
-        let texture = device.texture(source, &sampling)?;
+        let code = match source {
+            Source::Linear { .. } => hipErrorInvalidChannelDescriptor,
+            _ => hipErrorInvalidValue,
+        };
+        let texture =
+            device.texture(source, &sampling).map_err(|error| since_7(code)(error.into()))?;
         let view = view.unwrap_or_else(FromZeros::new_zeroed);
         let object = Arc::new(Self { texture, resource, description, view });
         TEXTURES.insert(object.handle().0, object.clone());
         Ok(object)
+    }
+
+    /// Whether it holds memory of a device. Its array may be a peer's.
+    pub fn holds_memory_of(&self, device: &Device) -> bool {
+        self.texture.device() == device
+            || matches!(self.texture.source(), Source::Array(array) if array.device() == device)
     }
 
     pub fn handle(&self) -> hipTextureObject_t {
@@ -52,16 +65,19 @@ impl TextureObject {
 }
 
 fn create(
-    out: Out<hipTextureObject_t>,
+    out: &mut MaybeUninit<hipTextureObject_t>,
     resource: hipResourceDesc,
     description: hipTextureDesc,
     view: Option<hipResourceViewDesc>,
 ) -> Result {
-    let (device, out) = (image_device()?, out.required()?);
+    let device = image_device()?;
     let source = match (resource.parse()?, view) {
         (source, None) => source,
         (Source::Array(array), Some(view)) => view.apply(array)?.into(),
-        _ => return Err(hipErrorInvalidValue.because("only an array can have a view")),
+        _ => {
+            let error = hipErrorInvalidValue.because("only an array can have a view");
+            return Err(since_7(hipErrorUnknown)(error));
+        }
     };
     out.write(TextureObject::create(device, source, resource, description, view)?.handle());
     Ok(())
@@ -88,9 +104,10 @@ export!(
         description: Option<&hipTextureDesc>,
         view: Option<&hipResourceViewDesc>,
     ) -> Result {
-        let (resource, description) =
-            (given(resource, "resource")?, given(description, "description")?);
-        create(texture, resource, description, view.copied())
+        let null = since_7(hipErrorInvalidChannelDescriptor);
+        let resource = given(resource, "resource").map_err(&null)?;
+        let description = given(description, "description").map_err(&null)?;
+        create(texture.required().map_err(null)?, resource, description, view.copied())
     }
 
     /// [`hipCreateTextureObject`].
@@ -102,7 +119,7 @@ export!(
     ) -> Result {
         let resource = given(resource, "resource")?.for_runtime()?;
         let description = given(description, "description")?.for_runtime()?;
-        create(texture, resource, description, view.map(|view| view.0))
+        create(texture.required()?, resource, description, view.map(|view| view.0))
     }
 
     /// Destroys a texture, after the work that may be using it.
@@ -197,6 +214,7 @@ export!(
     ) -> Result {
         let (device, format) = (process::device(ordinal)?, given(channels, "format")?.parse()?);
         let bytes = device.texture_limits().map_or(0, |limits| limits.linear_bytes);
-        elements.set(bytes / format.bytes())
+        // It agrees with `maxTexture1DLinear`, which is an `int`.
+        elements.set(bytes.min(c_int::MAX as usize) / format.bytes())
     }
 );

@@ -145,8 +145,8 @@ impl<'a> Host<'a> {
 
     /// Makes its bindings follow a change of its fields, and of what `adjust` changes.
     ///
-    /// The fields may be meant for the next binding, and not suit this one, which then stays.
-    pub fn refresh(self, adjust: impl Fn(&mut Source, &mut hipResourceDesc)) {
+    /// The fields may be meant for the next binding, and be invalid for this one, which then stays.
+    pub fn refresh(self, adjust: impl Fn(&mut Source, &mut hipResourceDesc)) -> Result {
         let bound = |state: &State| -> Vec<Binding> {
             state.bindings.range(on_any_device(self.key())).map(|(_, old)| old.clone()).collect()
         };
@@ -154,8 +154,12 @@ impl<'a> Host<'a> {
         for Binding { object, offset, variable } in bindings {
             let (mut source, mut resource) = (object.texture.source().clone(), object.resource);
             adjust(&mut source, &mut resource);
-            _ = self.bind((object.texture.device().clone(), variable), source, resource, offset);
+            match self.bind((object.texture.device().clone(), variable), source, resource, offset) {
+                Err(error) if error.code != hipErrorInvalidValue => return Err(error),
+                _ => {}
+            }
         }
+        Ok(())
     }
 
     /// Writes both variables. The device's changes after the work of its blocking streams.
@@ -197,7 +201,6 @@ fn forget_modules(modules: RangeInclusive<usize>, matches: impl Fn(&OfModule) ->
 }
 
 /// Frees the references of a module that has been unloaded.
-#[allow(dead_code)]
 pub(crate) fn forget_module(module: hipModule_t) {
     forget_modules(module.0..=module.0, |_| true);
 }
@@ -205,7 +208,7 @@ pub(crate) fn forget_module(module: hipModule_t) {
 pub(super) fn forget_device(device: &Device) {
     forget_modules(0..=usize::MAX, |texture| texture.device == device.index());
     let bindings: Vec<_> =
-        lock(&STATE).bindings.extract_if(.., |&(_, index), _| index == device.index()).collect();
+        lock(&STATE).bindings.extract_if(.., |_, it| it.object.holds_memory_of(device)).collect();
     bindings.into_iter().for_each(|(_, binding)| binding.release());
 }
 
