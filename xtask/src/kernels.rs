@@ -34,6 +34,10 @@ const PRODUCTS: &[(&str, Recipe)] = &[
     ("rt-core/tests/kernels/tests.hipfb", |out| {
         bundle("rt-core/tests/kernels/tests.hip", &TARGETS, &[])?.write(out)
     }),
+    ("rt-core/tests/kernels/textures.hipfb", |out| {
+        let with_images = TARGETS.into_iter().filter(|&target| target != "gfx9-4-generic");
+        bundle("rt-core/tests/kernels/textures.hip", &Vec::from_iter(with_images), &[])?.write(out)
+    }),
     ("rt-core/tests/kernels/fixture-v4.co", |out| {
         code_object(FIXTURE, "gfx942:sramecc+", &["-mcode-object-version=4"], out)
     }),
