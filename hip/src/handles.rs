@@ -18,14 +18,15 @@ use core::{
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const INDEX_BITS: u32 = 24;
-const CHUNK: usize = 1 << (INDEX_BITS / 2);
+/// A chunk costs only the pages that are used, but the list of them takes room in the library's file.
+const CHUNKS: usize = 1 << 8;
+const CHUNK: usize = (1 << INDEX_BITS) / CHUNKS;
 const INDEX_MASK: usize = (1 << INDEX_BITS) - 1;
 /// No address has bits here, so a handle is never mistaken for a kernel's stub.
 const KIND_SHIFT: u32 = 57;
 
 /// What a table holds.
 #[derive(Clone, Copy, Debug)]
-#[allow(dead_code)]
 pub enum Kind {
     Stream = 1,
     Event,
@@ -34,7 +35,6 @@ pub enum Kind {
     /// Has no table: the index is a device's.
     Context,
     Array,
-    MipmappedArray,
     Pool,
     PhysicalMemory,
     ExternalMemory,
@@ -58,7 +58,7 @@ impl Kind {
 pub struct Table<T> {
     kind: Kind,
     /// Each is allocated when its first slot is needed, and is never freed.
-    chunks: [AtomicPtr<[Slot<T>; CHUNK]>; CHUNK],
+    chunks: [AtomicPtr<[Slot<T>; CHUNK]>; CHUNKS],
     vacancies: Mutex<Vacancies>,
 }
 
@@ -100,13 +100,13 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl<T: Send + Sync + 'static> Table<T> {
     pub const fn new(kind: Kind) -> Self {
         let vacancies = Mutex::new(Vacancies { indices: Vec::new(), used: 0, serial: 0 });
-        Self { kind, chunks: [const { AtomicPtr::new(ptr::null_mut()) }; CHUNK], vacancies }
+        Self { kind, chunks: [const { AtomicPtr::new(ptr::null_mut()) }; CHUNKS], vacancies }
     }
 
     #[inline(always)]
     fn slot(&self, handle: usize) -> Option<&Slot<T>> {
         // SAFETY: a chunk is null, or lasts for ever.
-        let chunk = unsafe { self.chunks[handle / CHUNK % CHUNK].load(Acquire).as_ref() }?;
+        let chunk = unsafe { self.chunks[handle / CHUNK % CHUNKS].load(Acquire).as_ref() }?;
         Some(&chunk[handle % CHUNK])
     }
 
@@ -130,11 +130,11 @@ impl<T: Send + Sync + 'static> Table<T> {
         let full = || hipErrorOutOfMemory.because(format_args!("{index} of these exist already"));
         let chunk = self.chunks.get(index / CHUNK).ok_or_else(full)?;
         if index.is_multiple_of(CHUNK) {
-            let vacant = |index: usize| Slot::<T> {
-                handle: AtomicUsize::new(!index),
-                object: AtomicPtr::default(),
-            };
-            chunk.store(Vec::from_iter((0..CHUNK).map(vacant)).leak().as_mut_ptr().cast(), Release);
+            // SAFETY: a slot is two atomics, of which zero is a value.
+            let slots = unsafe { Box::<[Slot<T>; CHUNK]>::new_zeroed().assume_init() };
+            // Zero has another index than any slot but the table's first.
+            slots[0].handle.store(!index, Relaxed);
+            chunk.store(Box::into_raw(slots), Release);
         }
         *used += 1;
         Ok(index)
