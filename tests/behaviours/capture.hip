@@ -344,6 +344,7 @@ CASE(captures_cannot_merge_and_end_with_their_stream) {
   first = capturing(global, hipStreamDefault);
   follow(forked, first);
   CHECK(hipStreamDestroy(first));
+  SEE(try_to_end(first), hipErrorContextIsDestroyed);
   in_threads(1, [](int) { CHECK(hipStreamBeginCapture(hipStreamPerThread, global)); });
   SEE(device_works() && device_works(forked), true);
 

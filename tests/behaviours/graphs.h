@@ -72,8 +72,11 @@ struct Append : hipKernelNodeParams {
 };
 
 // Adds a node: ADD(hipGraphAddEmptyNode, graph, Nodes{first, second}).
-#define ADD(function, graph, after, ...) \
-  RESULT(Node, function, graph, (after).empty() ? nullptr : (after).data(), (after).size(), ##__VA_ARGS__)
+#define ADD(function, graph, after, ...)                                                  \
+  [&](const Nodes& edges) {                                                               \
+    const Node* first = edges.empty() ? nullptr : edges.data();                           \
+    return RESULT(Node, function, graph, first, edges.size(), ##__VA_ARGS__);             \
+  }(after)
 
 inline Node add_append(hipGraph_t graph, const Nodes& after, int* number, int digit) {
   const Append launch(number, digit);

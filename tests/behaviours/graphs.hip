@@ -145,7 +145,6 @@ CASE(event_nodes_order_a_graph_against_other_streams) {
 }
 
 CASE(a_child_is_a_clone_that_runs_between_its_neighbours) {
-  not_on_amd("it runs the first kernel twice");
   int* number = host_array();
   hipGraph_t graph = new_graph(), original = chain(number, {2, 3});
   Node child = ADD(hipGraphAddChildGraphNode, graph, Nodes{add_append(graph, none, number, 1)}, original);
@@ -283,6 +282,35 @@ CASE_ON("*,vram=1G", idle_graph_memory_goes_to_whoever_needs_it) {
   SEE(hipMalloc(&other, bytes), hipSuccess);
 }
 
+CASE_ON("*+*", an_allocation_may_be_open_to_a_peer) {
+  int* number = host_array();
+  hipGraph_t graph = new_graph();
+  hipMemAllocNodeParams allocation = allocation_of(4096);
+  const hipMemAccessDesc access{{hipMemLocationTypeDevice, 1}, hipMemAccessFlagsProtReadWrite};
+  allocation.accessDescs = &access, allocation.accessDescCount = 1;
+  Nodes last{ADD(hipGraphAddMemAllocNode, graph, none, &allocation)};
+  int* word = static_cast<int*>(allocation.dptr);
+  const hipMemsetParams fill = fill_of(word, 4, 1);
+  last = {ADD(hipGraphAddMemsetNode, graph, last, &fill)};
+  CHECK(hipSetDevice(1));
+  last = {add_append(graph, last, word, 2)};
+  ADD(hipGraphAddMemcpyNode1D, graph, last, number, word, 4, hipMemcpyDeviceToHost);
+  SEE(digits(instantiate(graph), number), 42);
+}
+
+CASE(a_reset_frees_a_graphs_memory_and_leaves_it_to_be_destroyed) {
+  hipGraph_t graph = chain(host_array(), {1});
+  hipMemAllocNodeParams allocation = allocation_of(2 << 20);
+  ADD(hipGraphAddMemAllocNode, graph, none, &allocation);
+  hipGraphExec_t executable = instantiate(graph);
+  run(executable);
+  CHECK(hipDeviceReset());
+  SEE(graph_memory(hipGraphMemAttrReservedMemCurrent), 0);
+  SEE(hipGraphExecDestroy(executable), hipSuccess);
+  SEE(hipGraphDestroy(graph), hipSuccess);
+  SEE(device_works(), true);
+}
+
 // ---- Clones and updates
 
 CASE(a_clone_is_edited_apart_from_its_original) {
@@ -377,7 +405,7 @@ thread_local int allocations;
 extern "C" void* __libc_malloc(size_t);
 extern "C" void* malloc(size_t bytes) { return allocations++, __libc_malloc(bytes); }
 
-// U11. shipped/graphs.rs counts the ioctls, doorbells and signals in this case's trace.
+// U11. The core's test of it counts the ioctls, doorbells and signals.
 CASE(a_thousand_dependent_increments_replay_exactly) {
   DeviceArray<int> counter(1);
   int* number = counter;

@@ -134,3 +134,19 @@ CASE(both_layouts_of_the_properties_agree) {
   SEE(old.pciBusID, now.pciBusID);
   SEE(old.gcnArchName, now.gcnArchName);
 }
+
+// B50
+CASE(the_drivers_fill_node_takes_its_versions_parameters) {
+#if HIP_VERSION_MAJOR == 6
+  HIP_MEMSET_NODE_PARAMS fill{};
+#else
+  hipMemsetParams fill{};
+#endif
+  DeviceArray<int> words(4);
+  fill.dst = words, fill.value = 6, fill.elementSize = sizeof(int), fill.width = 3, fill.height = 1;
+  hipGraph_t graph = RESULT(hipGraph_t, hipGraphCreate, 0);
+  RESULT(hipGraphNode_t, hipDrvGraphAddMemsetNode, graph, nullptr, 0, &fill,
+         RESULT(hipCtx_t, hipDevicePrimaryCtxRetain, 0));
+  CHECK(hipGraphLaunch(RESULT(hipGraphExec_t, hipGraphInstantiateWithFlags, graph, 0), nullptr));
+  SEE(words.read(), Ints{6, 6, 6, 0});
+}

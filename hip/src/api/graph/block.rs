@@ -224,6 +224,8 @@ impl Drop for Block {
         // Looking them over only as the list would grow keeps each drop's share of that small.
         if retired.len() == retired.capacity() {
             sweep(&mut retired);
+            let left = retired.len();
+            retired.reserve(left);
         }
         retired.extend(range.is_backed.then_some(range));
     }

@@ -93,11 +93,11 @@ fn instantiate(out: Out<hipGraphExec_t>, graph: hipGraph_t, flags: u64) -> Resul
     Ok(())
 }
 
-/// Priorities are only hints, and an executable is uploaded as it is made.
-fn check_flags(flags: u64, also: u64) -> Result {
-    let known =
-        hipGraphInstantiateFlagAutoFreeOnLaunch | hipGraphInstantiateFlagUseNodePriority | also;
-    require!(flags & !known == 0, "{flags:#x} is not a set of flags for this call");
+/// Priorities are only hints.
+fn check_flags(flags: u64) -> Result {
+    const KNOWN: u64 =
+        hipGraphInstantiateFlagAutoFreeOnLaunch | hipGraphInstantiateFlagUseNodePriority;
+    require!(flags & !KNOWN == 0, "{flags:#x} is not a set of flags for this call");
     Ok(())
 }
 
@@ -115,7 +115,12 @@ pub fn patch(
     };
     let is_child = kind == hipGraphNodeTypeGraph;
     let old = if is_child { work_of(node)? } else { current };
-    let mut outline = Outline::of_work(remake(&old, 0, make)?)?;
+    // A direction that makes no sense is one more that differs from the node's.
+    let new = remake(&old, 0, make).map_err(|error| match error.code {
+        hipErrorInvalidMemcpyDirection => error.with_code(hipErrorInvalidValue),
+        _ => error,
+    })?;
+    let mut outline = Outline::of_work(new)?;
     let mut state = lock(&executable.state);
     if let Err(Difference(_, Mismatch(_, cause))) =
         outline.check_against(&state.entries, first..first + span)
@@ -147,11 +152,12 @@ export!(
         graph: hipGraph_t,
         flags: u64,
     ) -> Result {
-        check_flags(flags, 0)?;
+        check_flags(flags)?;
         instantiate(executable, graph, flags)
     }
 
-    /// Compiles a graph. HIP has no call with which a kernel could launch one.
+    /// Compiles a graph. Any executable's packets are uploaded as it is made, and HIP has no call
+    /// with which a kernel could launch one.
     fn hipGraphInstantiateWithParams(
         executable: Out<hipGraphExec_t>,
         graph: hipGraph_t,
@@ -161,9 +167,11 @@ export!(
         (parameters.errNode_out, parameters.result_out) =
             (hipGraphNode_t(0), hipGraphInstantiateError);
         let flags = parameters.flags;
-        check_flags(flags, hipGraphInstantiateFlagUpload | hipGraphInstantiateFlagDeviceLaunch)?;
-        if flags & hipGraphInstantiateFlagUpload != 0 {
-            resolve(parameters.uploadStream)?;
+        // AMD's runtime takes each of the first two only alone.
+        match flags {
+            hipGraphInstantiateFlagUpload => drop(resolve(parameters.uploadStream)?),
+            hipGraphInstantiateFlagDeviceLaunch => {}
+            _ => check_flags(flags)?,
         }
         instantiate(executable, graph, flags)?;
         parameters.result_out = hipGraphInstantiateSuccess;

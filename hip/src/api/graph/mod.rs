@@ -8,10 +8,8 @@
 #[macro_use]
 mod editing;
 
-#[allow(dead_code, reason = "the hooks are about to be called")]
 mod allocation;
 mod block;
-#[allow(dead_code, reason = "the hooks are about to be called")]
 pub mod capture;
 mod dot;
 mod executable;
@@ -25,7 +23,6 @@ mod structure;
 mod transfer;
 mod work;
 
-#[allow(unused_imports, reason = "the hooks are about to be called")]
 pub(crate) use {
     allocation::{free_allocation, has_address, with_idle_memory},
     kernel::Launch,

@@ -2,7 +2,7 @@
 //! what the core compiles, and what an update compares.
 
 use super::{
-    model::{Body, Graph, Id},
+    model::{Body, Graph, Node},
     objects::Payload,
     work::{Mismatch, Parameters, Work},
 };
@@ -32,6 +32,34 @@ pub struct Outline {
 /// The first entry that does not match, if the counts agree.
 pub struct Difference(pub Option<usize>, pub Mismatch);
 
+/// A node as it waits for its place.
+struct Vertex<'a> {
+    node: &'a Node,
+    /// How many dependencies it has.
+    needs: usize,
+    /// The last entries of those that have their places.
+    after: Vec<usize>,
+    dependents: Range<usize>,
+}
+
+/// Numbers the nodes in their order of creation, and lists the dependents of all, in linear time.
+fn number(body: &Body) -> (Vec<Vertex<'_>>, Vec<usize>) {
+    let numbers: HashMap<_, _> = body.nodes.keys().zip(0..).collect();
+    let mut dependents = Vec::with_capacity(body.edges().len());
+    // Nodes, and edges by their sources, are in the same order.
+    let mut edges = body.edges().iter().peekable();
+    let vertex = |(id, node)| {
+        let first = dependents.len();
+        while let Some((_, to)) = edges.next_if(|(from, _)| from == id) {
+            dependents.push(numbers[to]);
+        }
+        Vertex { node, needs: 0, after: Vec::new(), dependents: first..dependents.len() }
+    };
+    let mut vertices: Vec<_> = body.nodes.iter().map(vertex).collect();
+    dependents.iter().for_each(|&index: &usize| vertices[index].needs += 1);
+    (vertices, dependents)
+}
+
 impl Outline {
     pub fn of(body: &Body) -> Result<Self> {
         let mut outline = Self::default();
@@ -49,28 +77,24 @@ impl Outline {
     /// Returns the last entry of each node that no other follows.
     fn push_graph(&mut self, body: &Body, start: Option<usize>) -> Result<Vec<usize>> {
         self.objects.extend(body.objects.payloads());
-        // Kahn's algorithm. A node's list holds the ends of those of its dependencies seen so far.
-        let mut waiting = HashMap::<Id, (usize, Vec<usize>)>::new();
-        let mut ready: std::collections::VecDeque<_> =
-            body.roots().map(|id| (id, Vec::from_iter(start))).collect();
-        let (mut leaves, mut pushed) = (Vec::new(), 0);
-        while let Some((id, after)) = ready.pop_front() {
-            let node = &body.nodes[&id];
-            let end = self.push_node(node.handle, &node.work, after)?;
-            pushed += 1;
-            let mut dependents = body.dependents(id).peekable();
-            leaves.extend(dependents.peek().is_none().then_some(end));
-            for next in dependents {
-                let (needed, ends) = waiting
-                    .entry(next)
-                    .or_insert_with(|| (body.dependencies(next).count(), Vec::new()));
-                ends.push(end);
-                if ends.len() == *needed {
-                    ready.extend(waiting.remove(&next).map(|(_, ends)| (next, ends)));
-                }
+        let (mut vertices, dependents) = number(body);
+        // Kahn's algorithm. The queue keeps the nodes that have been through it.
+        let mut queue = Vec::from_iter((0..vertices.len()).filter(|&it| vertices[it].needs == 0));
+        let (mut leaves, mut done) = (Vec::new(), 0);
+        while let Some(&index) = queue.get(done) {
+            let vertex = &mut vertices[index];
+            let mut after = core::mem::take(&mut vertex.after);
+            after.extend(start.filter(|_| vertex.needs == 0));
+            let end = self.push_node(vertex.node.handle, &vertex.node.work, after)?;
+            leaves.extend(vertex.dependents.is_empty().then_some(end));
+            for &next in &dependents[vertex.dependents.clone()] {
+                let Vertex { after, needs, .. } = &mut vertices[next];
+                after.push(end);
+                queue.extend((after.len() == *needs).then_some(next));
             }
+            done += 1;
         }
-        if pushed == body.nodes.len() { Ok(leaves) } else { Err(rt_core::Error::Cycle.into()) }
+        if done == vertices.len() { Ok(leaves) } else { Err(rt_core::Error::Cycle.into()) }
     }
 
     /// Returns the node's last entry.

@@ -8,7 +8,7 @@ use crate::{
             editing::Handles,
             model::{Graph, Owned},
         },
-        stream::resolve,
+        stream::{Resolved, resolve},
     },
     process::process,
     thread,
@@ -22,13 +22,20 @@ fn check_mode(mode: hipStreamCaptureMode) -> Result {
     Ok(())
 }
 
+/// The calls that begin and end a capture have a code of their own for a bad stream.
+fn find(stream: hipStream_t) -> Result<Resolved> {
+    process()?;
+    resolve(stream).map_err(|error| error.with_code(hipErrorContextIsDestroyed))
+}
+
 /// With no graph, it makes one.
 fn begin(
-    stream: &Stream,
+    stream: hipStream_t,
     mode: hipStreamCaptureMode,
     graph: Option<hipGraph_t>,
     after: Vec<hipGraphNode_t>,
 ) -> Result {
+    let stream = &*find(stream)?;
     if is_null(stream)? {
         return Err(hipErrorStreamCaptureUnsupported.because("the null stream cannot be captured"));
     }
@@ -51,7 +58,8 @@ fn nodes_of(graph: &Graph, nodes: Handles, count: usize) -> Result<Vec<hipGraphN
     nodes.first(count)?.map(|node| body.id_of(node).map(|_| node)).collect()
 }
 
-fn end(stream: &Stream) -> Result<hipGraph_t> {
+fn end(stream: hipStream_t, graph: Out<hipGraph_t>) -> Result {
+    let (graph, stream) = (graph.required()?.write(hipGraph_t(0)), &*find(stream)?);
     let mut captures = state::all();
     let none = || hipErrorIllegalState.because("the stream is not being captured");
     let capture = captures.of(stream).ok_or_else(none)?;
@@ -76,7 +84,8 @@ fn end(stream: &Stream) -> Result<hipGraph_t> {
         return Err(hipErrorStreamCaptureUnjoined
             .because("a forked stream has work that the first stream has not waited for"));
     }
-    Ok(capture.owned.map_or(capture.handle, Owned::release))
+    *graph = capture.owned.map_or(capture.handle, Owned::release);
+    Ok(())
 }
 
 /// Gives a stream's status, and lets `tell` read an active capture.
@@ -102,6 +111,26 @@ fn describe(
 }
 
 export!(
+    /// Begins to turn a stream's work into a new graph.
+    fn hipStreamBeginCapture(stream: hipStream_t, mode: hipStreamCaptureMode) -> Result {
+        begin(stream, mode, None, Vec::new())
+    }
+
+    /// [`hipStreamBeginCapture`], with the thread's own stream as the default.
+    fn hipStreamBeginCapture_spt(stream: hipStream_t, mode: hipStreamCaptureMode) -> Result {
+        begin(stream.or_per_thread(), mode, None, Vec::new())
+    }
+
+    /// Ends a capture, and gives its graph. One that is invalid or unjoined ends with none.
+    fn hipStreamEndCapture(stream: hipStream_t, graph: Out<hipGraph_t>) -> Result {
+        end(stream, graph)
+    }
+
+    /// [`hipStreamEndCapture`], with the thread's own stream as the default.
+    fn hipStreamEndCapture_spt(stream: hipStream_t, graph: Out<hipGraph_t>) -> Result {
+        end(stream.or_per_thread(), graph)
+    }
+
     /// Begins to add a stream's work to a graph that exists, after some of its nodes.
     fn hipStreamBeginCaptureToGraph(
         stream: hipStream_t,
@@ -116,7 +145,7 @@ export!(
         }
         require!(count > 0 || after.is_null(), "there is an array of nodes, but its count is zero");
         let after = nodes_of(&*Graph::find(graph)?, after, count)?;
-        begin(&*resolve(stream)?, mode, Some(graph), after)
+        begin(stream, mode, Some(graph), after)
     }
 
     /// Adds to the nodes that a captured stream's next work will follow, or replaces them.
@@ -149,18 +178,6 @@ export!(
 );
 
 export_with_stream!(
-    /// Begins to turn a stream's work into a new graph.
-    fn hipStreamBeginCapture / hipStreamBeginCapture_spt(stream: hipStream_t, mode: hipStreamCaptureMode) uses stream {
-        begin(stream, mode, None, Vec::new())
-    }
-
-    /// Ends a capture, and gives its graph. One that is invalid or unjoined ends with none.
-    fn hipStreamEndCapture / hipStreamEndCapture_spt(stream: hipStream_t, graph: Out<hipGraph_t>) uses stream {
-        let graph = graph.required()?.write(hipGraph_t(0));
-        *graph = end(stream)?;
-        Ok(())
-    }
-
     /// Whether a stream is being captured.
     fn hipStreamIsCapturing / hipStreamIsCapturing_spt(stream: hipStream_t, status: Out<hipStreamCaptureStatus>) uses stream {
         describe(stream, status, |_| ())
