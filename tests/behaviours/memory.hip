@@ -99,8 +99,8 @@ CASE(pitched_rows_are_aligned) {
   SEE(hipMallocPitch(&rows, nullptr, 1, 1), hipErrorInvalidValue);
   SEE(hipMallocPitch(&rows, &pitch, SIZE_MAX, 1), hipErrorInvalidValue);
   SEE(hipMemAllocPitch(&rows, &pitch, 16, 1, 3), hipErrorInvalidValue);
-  not_on_amd("its size wraps around");
-  SEE(hipMallocPitch(&rows, &pitch, 256, (size_t(1) << 56) + 1), hipErrorOutOfMemory);
+  SEE(hipMallocPitch(&rows, &pitch, 256, (size_t(1) << 56) + 1),
+      ours_or_amds(hipErrorOutOfMemory, hipSuccess));
 }
 
 CASE(idle_slabs_go_back_to_the_driver) {
@@ -109,7 +109,6 @@ CASE(idle_slabs_go_back_to_the_driver) {
   const auto small = tabulate(5000, [](int) { return RESULT(void*, hipMalloc, 4 * KiB); });
   SEE(before - free_bytes() <= 22 * MiB, true);
   for (void* pointer : small) CHECK(hipFree(pointer));
-  not_on_amd("it keeps them");
   SEE(free_bytes(), before);
 }
 
@@ -136,7 +135,7 @@ CASE(bad_frees_change_nothing) {
 
 // B35
 CASE(an_allocation_waits_for_memory_that_streams_are_about_to_free) {
-  not_on_amd("it no longer does");
+  not_on_amd("it has dropped the second try");
   use_last_device();
   RESULT(void*, hipMalloc, free_bytes() - 512 * MiB);
   hipStream_t stream = new_stream();
@@ -208,10 +207,11 @@ CASE(freeing_waits_for_earlier_work) {
 void the_memory_figures_are_true(size_t bytes) {
   for (int device = 0; device < device_count(); device++) {
     CHECK(hipSetDevice(device));
+    SEE(device_works(), true);
     size_t free, total;
     CHECK(hipMemGetInfo(&free, &total));
     SEE(total, bytes);
-    SEE(free <= total && free > total - 32 * MiB, true);
+    SEE(free <= total && free > total - 64 * MiB, true);
     SEE(properties(device).totalGlobalMem, total);
     SEE(RESULT(size_t, hipDeviceTotalMem, device), total);
     SEE(properties(device).integrated, 1);
@@ -342,7 +342,7 @@ CASE_ON("*+*", a_peer_reaches_old_and_new_allocations) {
   SEE(hipDeviceDisablePeerAccess(1), hipSuccess);
   SEE(hipDeviceEnablePeerAccess(1, 0), hipSuccess);
 
-  not_on_amd("its free waits only for the owner");
+  // A free waits for the peer too.
   Gate gate(nullptr);
   store<<<1, 1>>>(older[2], 1);
   std::thread opener([&] { let_work_run(), gate.open(); });

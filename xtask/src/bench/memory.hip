@@ -34,7 +34,8 @@ void measure(const Kind& kind, std::vector<void*>& live) {
     CALLGRIND_TOGGLE_COLLECT;
     for (size_t i = 0; i < REPEATS; i++) operation(live[i]);
     CALLGRIND_TOGGLE_COLLECT;
-    CALLGRIND_DUMP_STATS_AT((std::to_string(REPEATS) + " " + name + suffix).c_str());
+    const std::string label = std::to_string(REPEATS) + " " + name + suffix;
+    CALLGRIND_DUMP_STATS_AT(label.c_str());
   };
   hipPointerAttribute_t attributes;
   CALLGRIND_START_INSTRUMENTATION;

@@ -17,6 +17,9 @@ const USUAL_TARGET: &str = "gfx1100";
 /// 32 s in each kernel, having counted on a faster clock, and the second skips itself.
 const FOR_GFX90A: [&str; 2] = ["hipStreamACb_", "cache_coherency_"];
 
+/// It prints a property that HIP 6 has dropped.
+const PRINTS_GCN_ARCH: &str = "hipNormalizedFloatValueTex.cpp";
+
 /// A file that has a HIT header.
 pub struct Source {
     /// From the root of the tests.
@@ -85,6 +88,14 @@ impl Tree {
                 false => self.expand(word),
             });
         }
+        // Clang now always allows this, and has dropped the option that follows -Xclang.
+        if let Some(at) = words.iter().position(|word| word == "-fallow-half-arguments-and-returns")
+        {
+            words.drain(at - 1..=at);
+        }
+        if source.file == PRINTS_GCN_ARCH {
+            words.push("-DgcnArch=gcnArchName".into());
+        }
         let mut command = match &*line[0] {
             "%hc" => self.hipcc(source.target(), &words)?,
             compiler => {
@@ -127,6 +138,7 @@ impl Tree {
                 Some("cpp") => clang.args(["-x", "hip", word, "-x", "none"]),
                 Some("c") => clang.args(["-x", "c", word, "-x", "none"]),
                 _ if word == "--genco" => clang.args(["--cuda-device-only", "-c"]),
+
                 _ => clang.arg(word),
             };
         }
