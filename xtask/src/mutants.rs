@@ -36,6 +36,8 @@ const CALL: &[Removal] = &[("all", "()")];
 type Site = (&'static str, &'static str, &'static str, &'static str, &'static [Removal]);
 
 const RING: &str = "queue/ring.rs";
+const BATCH: &str = "queue/ring/batch.rs";
+const PM4: &str = "queue/pm4.rs";
 const NEXT_ACQUIRES: &str = "self.acquire_from_system()";
 const ONLY_BARRIER: &str = "Fences { barrier: true, ..Fences::NONE }";
 const TO_AGENT: &[Removal] = &[("system scope", "Scope::Agent")];
@@ -63,6 +65,15 @@ const SITES: &[Site] = &[
     ("SDMA's HDP flush", "queue/sdma.rs", "", "words.extend(sdma::HDP_FLUSH)", CALL),
     ("SDMA's GCR invalidation", "queue/sdma.rs", "", "words.extend(sdma::Gcr::INVALIDATE.encode()?)", CALL),
     ("SDMA's GCR write-back", "queue/sdma.rs", "", "words.extend(sdma::Gcr::WRITE_BACK.encode()?)", CALL),
+    ("graph kernel", "graph/layout.rs", "", "Fences { barrier: order != Order::Follows, acquire, ..Fences::AGENT }", HEADER),
+    ("acquire of a graph's copy from the host", "graph/layout.rs", "", "dispatch.reads_host", &[("all", "false")]),
+    ("acquire of a piece of a graph", BATCH, "", "own.acquire.max(self.kernel_fences().acquire)", &[("all", "own.acquire")]),
+    ("handover to PM4", BATCH, "fn push_handover", "Fences::SYSTEM", HEADER),
+    ("PM4's flush between waves", "graph/commands.rs", "", "order == Order::Leads", &[("all", "false")]),
+    ("PM4's acquire between waves", "graph/commands.rs", "", "scope != Scope::None", &[("all", "false")]),
+    ("PM4's first acquire", PM4, "fn encode", "words.extend(acquire(family, Scope::System).iter().copied())", CALL),
+    ("PM4's last flush", PM4, "fn encode", "words.extend(Event::CS_PARTIAL_FLUSH.encode()?)", CALL),
+    ("PM4's write-back", PM4, "fn encode", "ReleaseMem::write_back(family)", &[("all", "0")]),
 ];
 
 pub fn run() -> Result<()> {

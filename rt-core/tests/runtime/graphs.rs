@@ -1,6 +1,7 @@
 //! Graphs, on both back ends.
 
 mod capture;
+mod coherence;
 mod cost;
 mod lifetime;
 mod packets;
