@@ -87,11 +87,13 @@ impl Ready {
         }
     }
 
-    /// Appends the next wave to `order`. Kernels go first, and stay with `lane` if they can, so that
-    /// runs of packets are long.
+    /// Appends the next wave to `order`. Kernels stay with `lane` if they can, so that runs of
+    /// packets are long. Other work goes before kernels that were added after it, which forgives a
+    /// graph that lacks that edge.
     fn take_wave(&mut self, lane: usize, order: &mut Vec<usize>) {
         let mut lanes = [lane].into_iter().chain(0..self.dispatches.len());
-        match lanes.find(|&lane| !self.dispatches[lane].is_empty()) {
+        let is_first = |node: &usize| self.enqueued.front().is_none_or(|other| node < other);
+        match lanes.find(|&lane| self.dispatches[lane].first().is_some_and(is_first)) {
             Some(lane) => order.append(&mut self.dispatches[lane]),
             None => order.extend(self.enqueued.pop_front().or_else(|| self.waiting.pop_front())),
         }
