@@ -27,6 +27,10 @@ static hipMemPool_t new_pool(hipMemPoolProps wanted = pool_of(use_last_device())
   return RESULT(hipMemPool_t, hipMemPoolCreate, &wanted);
 }
 
+static hipMemPool_t default_pool(int device) {
+  return RESULT(hipMemPool_t, hipDeviceGetDefaultMemPool, device);
+}
+
 static int* take(hipMemPool_t pool, size_t bytes, hipStream_t stream) {
   return (int*)RESULT(void*, hipMallocFromPoolAsync, bytes, pool, stream);
 }
@@ -117,6 +121,9 @@ CASE(b43_statistics_count_requests_and_chunks) {
   const auto attributes = RESULT(hipPointerAttribute_t, hipPointerGetAttributes, small + 9);
   SEE(attributes.type == hipMemoryTypeDevice, true);
   SEE(attributes.device, use_last_device());
+  not_on_amd("it cannot name a pointer's pool");
+  const auto its_pool = HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
+  SEE(RESULT(hipMemPool_t, hipPointerGetAttribute, its_pool, small) == pool, true);
 }
 
 CASE(b44_a_stream_reuses_what_it_has_freed_at_once) {
@@ -242,7 +249,7 @@ CASE(either_kind_of_free_takes_either_kind_of_memory) {
 
 CASE(allocations_outlive_their_pool_and_their_stream) {
   const int device = use_last_device();
-  const hipMemPool_t pool = new_pool(), first = RESULT(hipMemPool_t, hipDeviceGetDefaultMemPool, device);
+  const hipMemPool_t pool = new_pool(), first = default_pool(device);
   const hipStream_t stream = warm_stream();
   const size_t before = free_memory();
   keep_all(pool);
@@ -258,6 +265,25 @@ CASE(allocations_outlive_their_pool_and_their_stream) {
   CHECK(hipStreamDestroy(stream));
   CHECK(hipDeviceSynchronize());
   SEE(free_memory(), before);
+}
+
+CASE(a_reset_frees_the_devices_pools) {
+  const int device = use_last_device();
+  warm_stream();
+  const size_t before = free_memory();
+  const hipMemPool_t created = new_pool();
+  keep_all(default_pool(device));
+  int* blocks[] = {take(created, MIB, nullptr), take(default_pool(device), MIB, nullptr)};
+  CHECK(hipFreeAsync(take(default_pool(device), 2 * CHUNK, nullptr), nullptr));
+  CHECK(hipDeviceReset());
+  SEE(free_memory() >= before, true);
+  SEE(reserved(default_pool(device)), 0);
+  SEE(get(default_pool(device), hipMemPoolAttrReleaseThreshold), 0);
+  SEE(hipMemPoolDestroy(created), INVALID);
+  for (int* block : blocks) SEE(hipFree(block), INVALID);
+  int* fresh = (int*)RESULT(void*, hipMallocAsync, 4, nullptr);
+  store<<<1, 1>>>(fresh, 4);
+  SEE(word_at(fresh), 4);
 }
 
 static hipError_t allow(hipMemPool_t pool, int device, hipMemAccessFlags flags) {
@@ -294,7 +320,8 @@ CASE_ON("*+*", a_peer_uses_a_pool_once_it_has_access) {
 CASE_ON("gfx1100,small-bar+gfx1100,small-bar", a_peer_with_no_link_gets_no_access) {
   not_on_amd("it reports access that no link allows");
   const hipMemPool_t pool = new_pool(pool_of(1));
-  says({"no link"}, [&] { SEE(allow(pool, 0, hipMemAccessFlagsProtReadWrite), hipErrorInvalidDevice); });
+  says({"no link"},
+       [&] { SEE(allow(pool, 0, hipMemAccessFlagsProtReadWrite), hipErrorInvalidDevice); });
   SEE(access_of(pool, 0), 0);
 }
 
@@ -307,7 +334,7 @@ __global__ void count_wrong(const int* words, int value, int* wrong) {
 CASE(u9_blocks_keep_their_data_while_threads_allocate_and_wait) {
   not_on_amd("its pool loses data here");
   const int device = use_last_device();
-  const hipMemPool_t pool = RESULT(hipMemPool_t, hipDeviceGetDefaultMemPool, device);
+  const hipMemPool_t pool = default_pool(device);
   DeviceArray<int> wrong(1);
   in_threads(4, [&](int thread) {
     CHECK(hipSetDevice(device));
@@ -403,7 +430,7 @@ CASE(bad_input_is_refused_and_changes_nothing) {
   nowhere.location.type = hipMemLocationTypeInvalid;
   for (auto* wanted : {&elsewhere, &no_type, &nowhere, (hipMemPoolProps*)nullptr})
     SEE(hipMemPoolCreate(&none, wanted), INVALID);
-  SEE(hipMemPoolDestroy(RESULT(hipMemPool_t, hipDeviceGetDefaultMemPool, device)), INVALID);
+  SEE(hipMemPoolDestroy(default_pool(device)), INVALID);
   SEE(hipDeviceGetDefaultMemPool(&none, 99), hipErrorInvalidDevice);
   SEE(hipDeviceGetMemPool(&none, 99), INVALID);
   SEE(hipDeviceSetMemPool(device, none), INVALID);

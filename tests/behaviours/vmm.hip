@@ -130,7 +130,8 @@ CASE(memory_outlives_its_handle_and_its_addresses) {
 
   const Handle retained = RESULT(Handle, hipMemRetainAllocationHandle, other + 100);
   SEE(retained == handle, true);
-  const auto created = RESULT(hipMemAllocationProp, hipMemGetAllocationPropertiesFromHandle, retained);
+  const auto created =
+      RESULT(hipMemAllocationProp, hipMemGetAllocationPropertiesFromHandle, retained);
   SEE((Ints{created.type, created.requestedHandleType, created.location.type, created.location.id}),
       Ints{hipMemAllocationTypePinned, DESCRIPTOR, hipMemLocationTypeDevice, 0});
   not_on_amd("a retained handle does not keep its memory");
@@ -286,10 +287,11 @@ CASE(bad_reservations_and_creations_are_refused) {
   auto wanted = memory_of(0), no_type = wanted, windows = memory_of(0, hipMemHandleTypeWin32);
   const auto elsewhere = memory_of(99);
   no_type.type = hipMemAllocationTypeInvalid;
-  SEE(RESULT(size_t, hipMemGetAllocationGranularity, &wanted, hipMemAllocationGranularityMinimum), PAGE);
+  const auto least = hipMemAllocationGranularityMinimum;
+  SEE(RESULT(size_t, hipMemGetAllocationGranularity, &wanted, least), PAGE);
   size_t bytes;
-  SEE(hipMemGetAllocationGranularity(&bytes, &elsewhere, hipMemAllocationGranularityMinimum), INVALID);
-  SEE(hipMemGetAllocationGranularity(&bytes, &wanted, hipMemAllocationGranularity_flags(2)), INVALID);
+  SEE(hipMemGetAllocationGranularity(&bytes, &elsewhere, least), INVALID);
+  SEE(hipMemGetAllocationGranularity(&bytes, &wanted, decltype(least)(2)), INVALID);
   SEE(hipMemCreate(nullptr, PAGE, &wanted, 0), INVALID);
   SEE(hipMemCreate(&handle, PAGE, nullptr, 0), INVALID);
   SEE(hipMemCreate(&handle, 0, &wanted, 0), INVALID);
@@ -327,7 +329,8 @@ CASE(bad_maps_are_refused_and_change_nothing) {
 
   not_on_amd("it accepts maps that overlap, and then crashes");
   says({"mapped already"}, [&] { SEE(hipMemMap(mapped, 2 * PAGE, 0, handle, 0), INVALID); });
-  for (int page : {1, 3, 7, 8}) SEE(hipMemMap(start + page * PAGE, 2 * PAGE, 0, handle, 0), INVALID);
+  for (int page : {1, 3, 7, 8})
+    SEE(hipMemMap(start + page * PAGE, 2 * PAGE, 0, handle, 0), INVALID);
   SEE(hipMemMap(start + 1, PAGE, 0, handle, 0), INVALID);
   SEE(hipMemMap(start + 4 * PAGE, 3 * PAGE, 0, handle, 0), INVALID);
   SEE(hipMemMap(start, -PAGE, 0, handle, 0), INVALID);

@@ -54,14 +54,12 @@ pub(crate) fn find(handle: hipMemPool_t) -> Result<Pool> {
 }
 
 /// The pool that an allocation came from, unless that has been destroyed.
-#[allow(dead_code)]
 pub(crate) fn handle_of(address: GpuAddress) -> Option<hipMemPool_t> {
     let pool = running()?.runtime.pool_of(address)?;
     lock(&HANDLES).get(&pool.id()).copied()
 }
 
 /// How an allocation can be exported, if it is a pool's or is mapped.
-#[allow(dead_code)]
 pub(crate) fn handle_types_of(address: GpuAddress) -> Option<u32> {
     let runtime = &running()?.runtime;
     let exportable = match runtime.pool_of(address) {
@@ -71,7 +69,6 @@ pub(crate) fn handle_types_of(address: GpuAddress) -> Option<u32> {
     Some(hipMemAllocationHandleType::of(exportable).0)
 }
 
-#[allow(dead_code)]
 /// Destroys the device's pools, but for its default one, which gets its first settings back.
 pub(crate) fn reset(device: &Device) -> Result {
     let mut by_device = lock(&DEVICE_POOLS);
