@@ -212,14 +212,12 @@ impl Pool {
     }
 
     /// The buffer and the size of the live block that starts at `address`, if it has one of its own.
-    #[allow(dead_code)]
     pub(crate) fn buffer_of(&self, address: GpuAddress) -> Option<(Arc<kfd::Buffer>, usize)> {
         let state = self.0.ledger.state.lock();
         Some((state.store.buffer(address)?.clone(), state.live.get(&address)?.bytes))
     }
 
     /// Makes a buffer of the pool's device one of its live blocks.
-    #[allow(dead_code)]
     pub(crate) fn adopt(&self, buffer: Arc<kfd::Buffer>, bytes: usize) -> Result<GpuAddress> {
         let state = &mut *self.0.ledger.state.lock();
         let block = state.store.adopt(buffer)?;
@@ -227,7 +225,6 @@ impl Pool {
     }
 
     /// What another module keeps for the life of the pool.
-    #[allow(dead_code)]
     pub(crate) fn attachment(&self) -> &spin::Once<Box<dyn Any + Send + Sync>> {
         &self.0.attachment
     }

@@ -37,7 +37,8 @@ pub(crate) fn device_at(
 
 /// Refuses a null pointer to an argument.
 pub(crate) fn given<'a, T>(argument: Option<&'a T>, what: &str) -> Result<&'a T> {
-    argument.ok_or_else(|| hipErrorInvalidValue.because(format_args!("{what} is null")))
+    argument
+        .ok_or_else(|| hipErrorInvalidValue.because(format_args!("the pointer to {what} is null")))
 }
 
 /// # Safety
