@@ -114,7 +114,6 @@ CASE(b41_the_exporter_can_neither_open_nor_close) {
   SEE(hipIpcCloseMemHandle(memory), hipErrorInvalidValue);
   SEE(hipIpcCloseMemHandle(nullptr), hipErrorInvalidValue);
   SEE(hipFree(memory), hipSuccess);
-  not_on_amd("its handles and threads are its own affair");
   SEE(std::memcmp(&handle, &again, sizeof handle), 0);
   SEE(count_of("task") - threads, 1);
 }
@@ -126,7 +125,7 @@ CASE(only_live_device_memory_has_a_handle) {
   SEE(hipIpcGetMemHandle(nullptr, memory), hipErrorInvalidValue);
   for (int* bad : {(int*)nullptr, freed, &ordinary, memory + 16})
     SEE(hipIpcGetMemHandle(&handle, bad), hipErrorInvalidValue);
-  not_on_amd("it exports some host memory");
+  not_on_amd("it aborts when asked to export host memory");
   says({"hipMalloc"}, [&] { SEE(hipIpcGetMemHandle(&handle, host_array()), hipErrorInvalidValue); });
 }
 
@@ -139,22 +138,23 @@ CASE(an_import_is_one_allocation_of_device_memory) {
     line.send(handle_of(memory + 10));
     line.meet();
   });
-  int* inside = opened(exporter.receive<MemoryHandle>());
-  SEE(word_at(inside), 4);
-  SEE(RESULT(hipPointerAttribute_t, hipPointerGetAttributes, inside).type, hipMemoryTypeDevice);
+  // A handle stands for the whole allocation, whichever pointer it was made from.
+  int* memory = opened(exporter.receive<MemoryHandle>());
+  SEE(word_at(memory), 3);
+  SEE(word_at(memory + 10), 4);
+  SEE(RESULT(hipPointerAttribute_t, hipPointerGetAttributes, memory).type, hipMemoryTypeDevice);
   if (!on_amd) {
     size_t bytes = 0;
-    SEE(RESULT(void*, hipMemGetAddressRange, &bytes, inside) == inside - 10, true);
+    SEE(RESULT(void*, hipMemGetAddressRange, &bytes, memory + 10) == memory, true);
     SEE(bytes, 400);
-    SEE(word_at(inside - 10), 3);
-    SEE(hipMemset(inside, 0, 361), hipErrorInvalidValue);
-    SEE(hipMemset(inside - 11, 0, 4), hipErrorInvalidValue);
-    SEE(hipFree(inside - 10), hipErrorInvalidValue);
-    SEE(hipIpcCloseMemHandle(inside + 1), hipErrorInvalidValue);
+    SEE(hipMemset(memory, 0, 401), hipErrorInvalidValue);
+    SEE(hipMemset(memory - 1, 0, 4), hipErrorInvalidValue);
+    SEE(hipFree(memory), hipErrorInvalidValue);
+    SEE(hipIpcCloseMemHandle(memory + 1), hipErrorInvalidValue);
     MemoryHandle second_hand;
-    SEE(hipIpcGetMemHandle(&second_hand, inside), hipErrorInvalidValue);
+    SEE(hipIpcGetMemHandle(&second_hand, memory), hipErrorInvalidValue);
   }
-  SEE(hipIpcCloseMemHandle(inside), hipSuccess);
+  SEE(hipIpcCloseMemHandle(memory), hipSuccess);
   exporter.meet();
 }
 
@@ -170,7 +170,7 @@ CASE(an_exported_slab_takes_no_new_allocations) {
 }
 
 CASE(a_handle_to_freed_memory_is_refused) {
-  not_on_amd("it keeps exported memory");
+  not_on_amd("it does not give the address out again");
   Partner exporter([](Line line) {
     int* memory = allocated(large, 1);
     line.send(handle_of(memory));
@@ -186,7 +186,7 @@ CASE(a_handle_to_freed_memory_is_refused) {
 }
 
 CASE(a_damaged_handle_is_refused) {
-  not_on_amd("it trusts its handles");
+  not_on_amd("it hangs on some damaged handles");
   Partner exporter([](Line line) {
     line.send(handle_of(shared_event()));
     export_seven(line);
@@ -240,7 +240,7 @@ CASE_ON("gfx1100", a_stopped_exporter_is_given_up_on) {
 }
 
 CASE(a_reset_closes_imports) {
-  not_on_amd("it keeps them");
+  not_on_amd("it aborts");
   Partner exporter(export_seven);
   const auto handle = exporter.receive<MemoryHandle>();
   int* memory = opened(handle);
@@ -280,7 +280,6 @@ static long shared_mappings() {
 }
 
 CASE(sharing_leaks_nothing) {
-  not_on_amd("it keeps descriptors");
   // The first round starts what lasts. The exporter's thread may still have two descriptors open.
   const auto leaves_nothing = [](Line line, long slack, auto round) {
     const auto measure = [&] {
@@ -443,7 +442,7 @@ CASE(bad_events_have_no_handle_and_do_not_open) {
   SEE(opening(handle), hipErrorInvalidContext);
   CHECK(hipEventDestroy(event));
   importer.send(handle);
-  not_on_amd("it does not check events");
+  not_on_amd("it crashes on a destroyed event");
   SEE(hipIpcGetEventHandle(&handle, event), hipErrorInvalidHandle);
 }
 
@@ -527,7 +526,7 @@ CASE(bad_pools_and_blocks_are_refused) {
   BlockHandle handle;
   SEE(hipMemPoolExportPointer(nullptr, block), hipErrorInvalidValue);
   SEE(hipMemPoolExportPointer(&handle, nullptr), hipErrorInvalidValue);
-  not_on_amd("it checks no more than that");
+  not_on_amd("it crashes on some of the rest");
   for (long bad : {-1L, 1L, 1L << 32 | fd, long(open("/dev/zero", O_RDONLY))})
     SEE(import_pool(&imported, bad), hipErrorInvalidValue);
   for (int* bad : {allocated(4), block_of(unshared, 4, 1)})
@@ -563,7 +562,7 @@ static hipExternalMemoryHandleDesc external(int fd, size_t bytes) {
 }
 
 CASE(a_range_leaves_as_a_dma_buf_and_comes_back_as_external_memory) {
-  not_on_amd("it imports only what a graphics driver has described");
+  not_on_amd("it takes bad ranges, and a second destroy or free");
   Partner importer([](Line line) {
     int fd;
     const size_t bytes = line.receive<size_t>(&fd);
@@ -606,7 +605,7 @@ CASE(a_mapping_leaves_as_a_dma_buf) {
 }
 
 CASE(bad_ranges_and_descriptors_are_refused) {
-  not_on_amd("it gives the whole buffer for any range");
+  not_on_amd("it crashes on some of these");
   int *memory = allocated(large), fd = -1;
   SEE(dmabuf_of(nullptr, memory, large), hipErrorInvalidValue);
   SEE(dmabuf_of(&fd, &fd, 4), hipErrorInvalidValue);

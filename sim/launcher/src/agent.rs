@@ -2,8 +2,8 @@
 //!
 //! Linux lets us read and write another address space, but not do both as one step. So a program
 //! that lends such memory to a GPU gets an *agent*: a process that shares its address space and
-//! nothing else, and runs the CPU's own atomic instructions when we ask. The program is never
-//! paused, and has no more threads, children or descriptors than before.
+//! nothing else, and runs the CPU's own atomic instructions when we ask. No atomic pauses the
+//! program, which has no more threads, children or descriptors than before.
 
 use crate::caller::Caller;
 use crate::seccomp::{Answer, Listener, Notification};

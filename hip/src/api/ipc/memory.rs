@@ -65,14 +65,13 @@ pub(super) fn provide(handle: Handle) -> Result<(Reply, OwnedFd), Refusal> {
     let runtime = &running().ok_or(Refusal::GONE)?.runtime;
     let address = GpuAddress::new(handle.address);
     let is_same = || runtime.allocation_id(address) == Some(handle.id);
-    let start = runtime.find(address).filter(|_| is_same()).ok_or(Refusal::GONE)?.address;
+    if !is_same() {
+        return Err(Refusal::GONE);
+    }
     match runtime.export(address) {
         // Another thread may have freed it meanwhile, and been given the address again.
         _ if !is_same() => Err(Refusal::GONE),
-        Ok(export) => {
-            let reply = Reply::of_memory(export.extent, (address - start) as usize);
-            Ok((reply, descriptor(export.dmabuf)))
-        }
+        Ok(export) => Ok((Reply::of_memory(export.extent), descriptor(export.dmabuf))),
         Err(rt_core::Error::Driver(error)) => Err(Refusal(Errno::from_raw_os_error(error.errno.0))),
         Err(_) => Err(Refusal(Errno::IO)),
     }
@@ -94,7 +93,7 @@ fn open(handle: Handle) -> Result<GpuAddress> {
     }
     let (reply, file) = socket::ask(handle)?;
     let import = device.import(kfd::Fd(file.as_raw_fd()), reply.extent())?;
-    let pointer = import.address() + reply.pointer as u64;
+    let pointer = import.address();
     // If another thread was quicker, this import is dropped, after the lock.
     let mut opened = lock(&OPENED);
     if let Some(pointer) = opened.reopen(handle, device)? {
@@ -105,7 +104,7 @@ fn open(handle: Handle) -> Result<GpuAddress> {
 }
 
 export!(
-    /// Makes a handle with which another process can open a pointer into device memory.
+    /// Makes a handle with which another process can open the allocation that holds a pointer.
     fn hipIpcGetMemHandle(handle: Out<hipIpcMemHandle_t>, pointer: *mut c_void) -> Result {
         let (runtime, handle) = (&process()?.runtime, handle.required()?);
         let address = GpuAddress::new(pointer as u64);
@@ -114,7 +113,8 @@ export!(
             (found.class.kind, found.origin) == (MemoryKind::Device, Origin::Allocated),
             "{address} is not from hipMalloc or its relatives, so it has no handle"
         );
-        handle.write(hipIpcMemHandle_t { reserved: handle_for(Subject::Memory, address, 0)? });
+        handle
+            .write(hipIpcMemHandle_t { reserved: handle_for(Subject::Memory, found.address, 0)? });
         Ok(())
     }
 

@@ -88,8 +88,7 @@ export!(
             "the pool is not an import of the one that the pointer is from, or the data is damaged"
         );
         let (reply, file) = socket::ask(handle)?;
-        let start = pool.import(kfd::Fd(file.as_raw_fd()), reply.extent())?;
-        pointer.write((start + reply.pointer as u64).get() as _);
+        pointer.write(pool.import(kfd::Fd(file.as_raw_fd()), reply.extent())?.get() as _);
         Ok(())
     }
 );

@@ -4,6 +4,7 @@
 use super::{failed, handle::Handle};
 use crate::{Result, types::*};
 use core::{mem::MaybeUninit, time::Duration};
+use rt_core::ipc::Extent;
 use rustix::io::Errno;
 use rustix::net::{self, sockopt, *};
 use std::io::{IoSlice, IoSliceMut};
@@ -22,19 +23,17 @@ pub struct Reply {
     /// Zero, or why there is no descriptor: a [`Refusal`]'s number.
     error: u64,
     /// Where an allocation starts in the dma-buf.
-    pub offset: usize,
-    pub bytes: usize,
-    /// How far into the allocation the exported pointer is.
-    pub pointer: usize,
+    offset: usize,
+    bytes: usize,
 }
 
 impl Reply {
-    pub fn of_memory(extent: rt_core::ipc::Extent, pointer: usize) -> Self {
-        Self { error: 0, offset: extent.offset, bytes: extent.bytes, pointer }
+    pub fn of_memory(extent: Extent) -> Self {
+        Self { error: 0, offset: extent.offset, bytes: extent.bytes }
     }
 
-    pub fn extent(&self) -> rt_core::ipc::Extent {
-        rt_core::ipc::Extent { offset: self.offset, bytes: self.bytes }
+    pub fn extent(&self) -> Extent {
+        Extent { offset: self.offset, bytes: self.bytes }
     }
 }
 
