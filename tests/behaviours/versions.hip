@@ -145,8 +145,9 @@ CASE(the_drivers_fill_node_takes_its_versions_parameters) {
   DeviceArray<int> words(4);
   fill.dst = words, fill.value = 6, fill.elementSize = sizeof(int), fill.width = 3, fill.height = 1;
   hipGraph_t graph = RESULT(hipGraph_t, hipGraphCreate, 0);
-  RESULT(hipGraphNode_t, hipDrvGraphAddMemsetNode, graph, nullptr, 0, &fill,
-         RESULT(hipCtx_t, hipDevicePrimaryCtxRetain, 0));
-  CHECK(hipGraphLaunch(RESULT(hipGraphExec_t, hipGraphInstantiateWithFlags, graph, 0), nullptr));
+  hipCtx_t context = RESULT(hipCtx_t, hipDevicePrimaryCtxRetain, 0);
+  RESULT(hipGraphNode_t, hipDrvGraphAddMemsetNode, graph, nullptr, 0, &fill, context);
+  hipGraphExec_t executable = RESULT(hipGraphExec_t, hipGraphInstantiateWithFlags, graph, 0);
+  CHECK(hipGraphLaunch(executable, nullptr));
   SEE(words.read(), Ints{6, 6, 6, 0});
 }
