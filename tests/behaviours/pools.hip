@@ -350,6 +350,7 @@ CASE(u9_blocks_keep_their_data_while_threads_allocate_and_wait) {
       CHECK(hipEventRecord(filled, writer));
       CHECK(hipStreamWaitEvent(reader, filled, 0));
       count_wrong<<<1, 64, 0, reader>>>(block + words - 64, dice >> 8, wrong);
+      CHECK(hipGetLastError());
       CHECK(hipFreeAsync(block, reader));
       if ((dice >> 4 & 7) == 0) CHECK(hipStreamSynchronize(writer));
       if ((dice >> 4 & 7) == 1) CHECK(hipEventSynchronize(filled));
