@@ -2,6 +2,7 @@
 
 #include "graphs.h"
 
+#include <cstring>
 #include <fstream>
 #include <sstream>
 
@@ -291,6 +292,9 @@ CASE_ON("*+*", an_allocation_may_be_open_to_a_peer) {
   const hipMemAccessDesc access{{hipMemLocationTypeDevice, 1}, hipMemAccessFlagsProtReadWrite};
   allocation.accessDescs = &access, allocation.accessDescCount = 1;
   Nodes last{ADD(hipGraphAddMemAllocNode, graph, none, &allocation)};
+  hipMemAllocNodeParams reported;
+  CHECK(hipGraphMemAllocNodeGetParams(last[0], &reported));
+  SEE(memcmp(&reported, &allocation, sizeof reported), 0);
   int* word = static_cast<int*>(allocation.dptr);
   const hipMemsetParams fill = fill_of(word, 4, 1);
   last = {ADD(hipGraphAddMemsetNode, graph, last, &fill)};

@@ -28,6 +28,8 @@ pub struct Allocation {
 pub struct Request {
     pub properties: hipMemPoolProps,
     pub access: Box<[hipMemAccessDesc]>,
+    /// The program's own list, if it gave one. Programs expect to get that very pointer back.
+    pub given_access: Option<*const hipMemAccessDesc>,
     pub bytes: usize,
 }
 
@@ -86,7 +88,8 @@ pub unsafe fn add_allocation(
     // SAFETY: passed on to the caller.
     let access = (0..count).map(|index| unsafe { parameters.accessDescs.add(index).read() });
     let (properties, bytes) = (parameters.poolProps, parameters.bytesize);
-    let request = Request { properties, access: access.collect(), bytes };
+    let given_access = Some(parameters.accessDescs);
+    let request = Request { properties, access: access.collect(), given_access, bytes };
     add_with(node, graph, after, |body, after| {
         let (work, address) = request.place(body, after)?;
         parameters.dptr = pointer_to(address);
@@ -163,10 +166,10 @@ export!(
         parameters: Out<hipMemAllocNodeParams>,
     ) -> Result {
         parameters.set(read_node!(node, Parameters::Allocate(allocation) => {
-            let Request { properties, access, bytes } = &allocation.request;
+            let Request { properties, access, given_access, bytes } = &allocation.request;
             hipMemAllocNodeParams {
                 poolProps: *properties,
-                accessDescs: if access.is_empty() { core::ptr::null() } else { access.as_ptr() },
+                accessDescs: given_access.or(access.first().map(core::ptr::from_ref)).unwrap_or_default(),
                 accessDescCount: access.len(),
                 bytesize: *bytes,
                 dptr: pointer_to(allocation.block.address()),

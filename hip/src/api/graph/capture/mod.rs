@@ -99,7 +99,8 @@ pub(crate) fn allocate(
         location: location(device),
         ..FromZeros::new_zeroed()
     };
-    let request = Request { properties, access: peers.iter().map(access).collect(), bytes };
+    let access = peers.iter().map(access).collect();
+    let request = Request { properties, access, given_access: None, bytes };
     let mut placed = GpuAddress::NULL;
     add_with(stream, |body, after| {
         let work;
