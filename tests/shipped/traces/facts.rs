@@ -19,8 +19,25 @@ pub struct Facts {
 pub struct Subjects(pub BTreeMap<String, BTreeSet<String>>);
 
 impl Subjects {
-    fn note(&mut self, subject: impl ToString, value: impl ToString) {
+    pub fn note(&mut self, subject: impl ToString, value: impl ToString) {
         self.0.entry(subject.to_string()).or_default().insert(value.to_string());
+    }
+
+    pub fn note_memory(&mut self, purpose: &str, flags: Option<u64>) {
+        for name in flags.map_or(vec!["no buffer".into()], flag_names) {
+            self.note(format!("{purpose} memory"), name);
+        }
+    }
+
+    /// The arguments with which a queue was created.
+    pub fn note_queue(&mut self, kind: &str, record: &Value) {
+        for (key, value) in record.as_object().unwrap() {
+            match (key.strip_suffix("_flags"), &**key) {
+                (Some(part), _) => self.note_memory(&format!("{kind} {part}"), value.as_u64()),
+                (_, "record" | "gpu" | "queue" | "descriptor") => {}
+                _ => self.note(format!("{kind} {key}"), value),
+            }
+        }
     }
 }
 
@@ -113,9 +130,7 @@ impl Reader<'_> {
     }
 
     fn note_memory(&mut self, purpose: &str, flags: Option<u64>) {
-        for name in flags.map_or(vec!["no buffer".into()], flag_names) {
-            self.note(format!("{purpose} memory"), name);
-        }
+        self.facts.exact.note_memory(purpose, flags);
     }
 
     fn allocate(&mut self, record: &Value) {
@@ -129,13 +144,7 @@ impl Reader<'_> {
         let descriptor = words(&record["descriptor"]);
         let kind = if descriptor.is_empty() { "SDMA" } else { "AQL" };
         *self.queue(record) = Queue::default();
-        for (key, value) in record.as_object().unwrap() {
-            match (key.strip_suffix("_flags"), &**key) {
-                (Some(part), _) => self.note_memory(&format!("{kind} {part}"), value.as_u64()),
-                (_, "record" | "gpu" | "queue" | "descriptor") => {}
-                _ => self.note(format!("{kind} {key}"), value),
-            }
-        }
+        self.facts.exact.note_queue(kind, record);
         for (offset, pair) in (0..).step_by(8).zip(descriptor.chunks(2)) {
             if DESCRIPTOR_HANDLES.contains(&offset) {
                 self.note(
@@ -258,22 +267,22 @@ fn flag_names(flags: u64) -> Vec<String> {
     (0..32).map(|shift| 1 << shift).filter(|bit| flags & bit != 0).map(name).collect()
 }
 
-fn describe(name: &str, words: &[u64]) -> String {
+pub fn describe(name: &str, words: &[u64]) -> String {
     words.iter().fold(name.into(), |text, word| format!("{text} {word:x}"))
 }
 
-fn hex(value: u64) -> String {
+pub fn hex(value: u64) -> String {
     if value == 0 { "0".into() } else { format!("{value:#x}") }
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
-fn number(value: &Value) -> u64 {
+pub fn number(value: &Value) -> u64 {
     value.as_u64().unwrap()
 }
 
-fn words(value: &Value) -> Vec<u64> {
+pub fn words(value: &Value) -> Vec<u64> {
     value.as_array().unwrap().iter().map(number).collect()
 }

@@ -2,12 +2,10 @@
 
 use super::case::{Case, Machine, Plan, Trial, Waiver};
 use anyhow::Result;
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
-use toolchain::{Llvm, Run, cached, conda, workspace};
+use toolchain::tinygrad;
 
-const VERSION: &str = "0.14.0";
 const SCRIPT: &str = "xtask/src/conformance/tinygrad_cases.py";
 
 const WAIVERS: &[Waiver] = &[
@@ -42,36 +40,21 @@ pub fn cases() -> Result<Vec<Case>> {
 }
 
 fn command(case: &str) -> Result<Command> {
-    let clang = PathBuf::from(Llvm::V19.tool("clang")?.get_program());
-    let mut command = python()?;
-    command.arg(workspace().join(SCRIPT)).arg(case);
-    // Naming the interface keeps tinygrad from trying PCI and USB devices when it fails.
-    command.env("DEV", "KFD+AMD:LLVM").env("CACHELEVEL", "0");
-    command.env("LLVM_PATH", clang.with_file_name("../lib/libLLVM.so.1")).env("CC", clang);
-    Ok(command)
-}
-
-/// A Python that has tinygrad and NumPy.
-fn python() -> Result<Command> {
-    let python = conda::install(&["python=3.12", "pip"])?.join("bin/python");
-    let packages = cached(&format!("pypi/tinygrad-{VERSION}"), |folder| {
-        let mut pip = Command::new(&python);
-        pip.args(["-m", "pip", "install", &format!("tinygrad=={VERSION}"), "numpy", "--target"]);
-        pip.arg(folder).read().map(drop)
-    })?;
-    let mut command = Command::new(python);
-    command.env("PYTHONPATH", packages);
+    let mut command = tinygrad::command(SCRIPT)?;
+    command.arg(case);
     Ok(command)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use toolchain::{Run, conda, workspace};
 
     #[test]
     #[ignore = "needs ruff and mypy"]
-    fn the_script_is_tidy_and_typed() -> Result<()> {
+    fn the_scripts_are_tidy_and_typed() -> Result<()> {
         let bin = conda::install(&["ruff", "mypy", "numpy"])?.join("bin");
+        let scripts = [SCRIPT, "tests/shipped/traces/pm4.py"];
         for check in [
             "ruff check --no-cache",
             "ruff format --no-cache --check --line-length=100",
@@ -79,7 +62,7 @@ mod tests {
         ] {
             let mut words = check.split(' ');
             let tool = bin.join(words.next().unwrap_or_default());
-            Command::new(tool).args(words).arg(workspace().join(SCRIPT)).read()?;
+            Command::new(tool).args(words).args(scripts).current_dir(workspace()).read()?;
         }
         Ok(())
     }
