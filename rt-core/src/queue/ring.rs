@@ -39,7 +39,6 @@ pub(crate) struct Marker {
     end: AtomicU64,
 }
 
-#[allow(dead_code)]
 impl Marker {
     /// The [`id`](Ring::id) of its ring, and the position after it.
     pub fn place(&self) -> (GpuAddress, u64) {

@@ -90,7 +90,6 @@ struct State {
     seen_activity: u64,
     followed: point::Followed,
     /// The streams that work for this one on other GPUs, by device index.
-    #[allow(dead_code)]
     deputies: Vec<(usize, Arc<Inner>)>,
 }
 
