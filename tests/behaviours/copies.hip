@@ -147,6 +147,15 @@ CASE(B38_a_copy_with_a_stream_blocks_unless_it_stays_on_the_device) {
   opener.join();
 }
 
+CASE(B38_a_blocking_copy_reads_what_an_earlier_callback_wrote) {
+  const hipStream_t stream = new_stream();
+  Block block(Far, 100, 1);
+  const auto write = [](void* byte) { let_work_run(), *(uint8_t*)byte += 1; };
+  CHECK(hipLaunchHostFunc(stream, write, block.model.data()));
+  SEE(hipMemcpyWithStream(block.start, block.model.data(), 100, to_device, stream), ok);
+  SEE(block.agrees(), true);
+}
+
 CASE(B38_threads_keep_their_order_on_one_stream) {
   const hipStream_t stream = new_stream();
   in_threads(4, [&](int thread) {

@@ -1,7 +1,7 @@
 //! Checking a transfer, and sending it along its route.
 
 use super::{
-    Ends, Transfer, cpu,
+    Ends, Residence, Transfer, cpu,
     route::{Located, Route},
 };
 use crate::{Plain, Result, Stream, memory::Place};
@@ -45,7 +45,8 @@ impl Prepared<'_> {
         }
     }
 
-    /// [`start`](Self::start), and then a wait for the stream.
+    /// [`start`](Self::start), and then a wait for the stream. Ordinary host memory is read only
+    /// after the earlier work, in which a callback may write it.
     ///
     /// # Safety
     ///
@@ -57,8 +58,13 @@ impl Prepared<'_> {
                 Some((located, _)) if located.suits_cpu(self.stream.device()) => {
                     self.run_on_cpu(located)
                 }
-                // Even a transfer that failed may have begun.
-                _ => self.start().and(self.stream.synchronize()),
+                _ => {
+                    if self.ends().is_some_and(|ends| ends.src == Some(Residence::Pageable)) {
+                        self.stream.synchronize()?;
+                    }
+                    // Even a transfer that failed may have begun.
+                    self.start().and(self.stream.synchronize())
+                }
             }
         }
     }
