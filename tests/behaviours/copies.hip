@@ -148,6 +148,7 @@ CASE(B38_a_copy_with_a_stream_blocks_unless_it_stays_on_the_device) {
 }
 
 CASE(B38_a_blocking_copy_reads_what_an_earlier_callback_wrote) {
+  not_on_amd("it reads the source at once");
   const hipStream_t stream = new_stream();
   Block block(Far, 100, 1);
   const auto write = [](void* byte) { let_work_run(), *(uint8_t*)byte += 1; };
@@ -406,7 +407,7 @@ CASE(B53_bad_boxes_are_refused_and_write_nothing) {
   SEE(with([](auto& copy) { copy.dstPos.x = SIZE_MAX; }), invalid);
   SEE(hipMemcpy2D(to.start, 16, from.start, 16, 16, size_t(1) << 60 | 1, to_device), invalid);
   SEE(hipMemset2D(to.start, 16, 0, 16, size_t(1) << 60 | 1), invalid);
-  SEE(hipMemsetD2D32(to.start, 16, 0, size_t(1) << 62 | 1, 1), invalid);
+  SEE(hipMemsetD2D32(to.start, 16, 0, SIZE_MAX - 3, 1), invalid);
   SEE(to.agrees(), true);
 }
 
@@ -433,12 +434,17 @@ CASE(fills_take_every_element_and_rank) {
   }
 }
 
-CASE(the_width_of_a_wide_fill_counts_elements) {
+CASE(the_width_of_a_wide_fill_counts_bytes) {
   Block block(Near, 2000, 1);
-  SEE(hipMemsetD2D16(block.start + 2, 50, 0xabcd, 21, 9), ok);
-  model_fill<uint16_t>({block.model, 50, 0, {2}}, 0xabcd, {21, 9, 1});
-  SEE(hipMemsetD2D32Async(block.start + 1004, 100, 0x89abcdef, 23, 9, nullptr), ok);
-  model_fill<uint32_t>({block.model, 100, 0, {1004}}, 0x89abcdef, {23, 9, 1});
+  SEE(hipMemsetD2D16(block.start + 2, 70, 0xabcd, 64, 9), ok);
+  model_fill<uint16_t>({block.model, 70, 0, {2}}, 0xabcd, {32, 9, 1});
+  SEE(hipMemsetD2D32Async(block.start + 1004, 100, 0x89abcdef, 64, 9, nullptr), ok);
+  model_fill<uint32_t>({block.model, 100, 0, {1004}}, 0x89abcdef, {16, 9, 1});
+  SEE(block.agrees(), true);
+  not_on_amd("it rounds the width up to 16 words");
+  SEE(hipMemsetD2D16(block.start, 50, 0x1234, 42, 3), ok);
+  model_fill<uint16_t>({block.model, 50, 0}, 0x1234, {21, 3, 1});
+  SEE(hipMemsetD2D32(block.start, 100, 0, 23, 9), invalid);
   SEE(block.agrees(), true);
 }
 

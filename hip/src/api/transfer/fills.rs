@@ -56,6 +56,22 @@ fn rectangle<T: Plain + Into<c_uint>>(
     of_box(pointer, value, hipExtent { width, height, depth: 1 })
 }
 
+/// The header says that these widths count elements, but AMD's runtime and its tests count bytes.
+fn wide_rectangle<T: Plain + Into<c_uint>>(
+    dst: *mut c_void,
+    pitch: usize,
+    value: T,
+    bytes: usize,
+    height: usize,
+) -> Result<Request> {
+    let size = size_of::<T>();
+    require!(
+        bytes.is_multiple_of(size),
+        "the width counts bytes, and {bytes} is not a whole number of {size}-byte words"
+    );
+    rectangle(dst, pitch, value, bytes / size, height)
+}
+
 fn range<T: Plain + Into<c_uint>>(dst: *mut c_void, value: T, count: usize) -> Result<Request> {
     require!(count == 0 || !dst.is_null(), "the destination is null");
     let transfer = Transfer::fill(address_of(dst), value, count);
@@ -98,16 +114,16 @@ transfers! {
         rectangle(dst, pitch, value, width, height)
     }
 
-    /// Sets a rectangle of 16-bit words, which `width` counts.
+    /// Sets a rectangle of 16-bit words, whose `width` counts bytes.
     fn hipMemsetD2D16, hipMemsetD2D16Async
         (dst: *mut c_void, pitch: usize, value: u16, width: usize, height: usize) |_| {
-        rectangle(dst, pitch, value, width, height)
+        wide_rectangle(dst, pitch, value, width, height)
     }
 
-    /// Sets a rectangle of 32-bit words, which `width` counts.
+    /// Sets a rectangle of 32-bit words, whose `width` counts bytes.
     fn hipMemsetD2D32, hipMemsetD2D32Async
         (dst: *mut c_void, pitch: usize, value: c_uint, width: usize, height: usize) |_| {
-        rectangle(dst, pitch, value, width, height)
+        wide_rectangle(dst, pitch, value, width, height)
     }
 
     /// Sets a box to the low byte of `value`.
