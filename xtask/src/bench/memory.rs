@@ -5,8 +5,8 @@ use crate::dist;
 use anyhow::{Result, ensure};
 use toolchain::{Hip, HipSource, Libraries};
 
-/// It has room for a million of the largest.
-const GPU: &str = "gfx1100,vram=40G";
+/// It has room for a million of the largest, and spares valgrind a CPU mapping for each slab.
+const GPU: &str = "gfx1100,small-bar,vram=40G";
 /// Each kind of memory.hip, and its title. `--check` takes the first.
 const KINDS: [(&str, &str); 4] = [
     ("4k", "`hipMalloc`, 4 KiB"),
