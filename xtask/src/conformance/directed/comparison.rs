@@ -12,6 +12,8 @@ const LEAST_PERCENT: u32 = 85;
 
 #[derive(Default)]
 pub struct Comparison {
+    /// Whether AMD's runtime is given every test, so that its passes can be counted.
+    has_both: bool,
     by_folder: BTreeMap<String, Counts>,
     total: Counts,
     /// By source file: whether every run that was tried passed, on AMD's and on ours. None if no run was.
@@ -32,17 +34,24 @@ struct Counts {
 }
 
 impl Comparison {
+    pub fn new(has_both: bool) -> Self {
+        Self { has_both, ..Self::default() }
+    }
+
     pub fn add_unbuilt(&mut self, program: &str, test: &str, error: &str) {
         self.programs.insert(program.into(), None);
         self.unbuilt.push(format!("{test}: {error}"));
     }
 
-    pub fn add(&mut self, program: &str, test: &str, amd: CaseResult, ours: CaseResult) {
+    pub fn add(&mut self, program: &str, test: &str, amd: Option<CaseResult>, ours: CaseResult) {
         let program = self.programs.entry(program.into()).or_default();
-        if let (Outcome::LeftOut(_), Outcome::LeftOut(_)) = (&amd.outcome, &ours.outcome) {
+        if let (Some(Outcome::LeftOut(_)), Outcome::LeftOut(_)) =
+            (amd.as_ref().map(|amd| &amd.outcome), &ours.outcome)
+        {
             return self.skipped.push(test.into());
         }
-        let passed = [&amd, &ours].map(|result| result.outcome == Outcome::Passed);
+        let passed = [amd.as_ref(), Some(&ours)]
+            .map(|result| result.is_some_and(|result| result.outcome == Outcome::Passed));
         *program = Some([0, 1].map(|on| passed[on] && program.is_none_or(|so_far| so_far[on])));
         let folder = test.rsplit_once('/').map_or("", |(folder, _)| folder);
         for counts in [self.by_folder.entry(folder.into()).or_default(), &mut self.total] {
@@ -50,6 +59,7 @@ impl Comparison {
             counts.amd += u32::from(passed[0]);
             counts.ours += u32::from(passed[1]);
         }
+        let Some(amd) = amd else { return };
         let line = |bad: CaseResult| format!("{test}: {}: {}", bad.outcome, bad.log.display());
         match passed {
             [true, true] => {}
@@ -86,19 +96,21 @@ impl fmt::Display for Comparison {
         list(f, "Passed only on ours", &self.passed_only_on_ours)?;
         list(f, "Passed only on AMD's", &self.passed_only_on_amds)?;
 
-        writeln!(f, "{:28} Tried  Passed on AMD's  Passed on ours", "Folder")?;
+        let mut row = |title: &str,
+                       tried: &dyn fmt::Display,
+                       ours: &dyn fmt::Display,
+                       amd: &dyn fmt::Display| {
+            write!(f, "{title:28} {tried:>5} {ours:>15}")?;
+            if self.has_both { writeln!(f, " {amd:>16}") } else { writeln!(f) }
+        };
+        row("Folder", &"Tried", &"Passed on ours", &"Passed on AMD's")?;
         let rows = self.by_folder.iter().map(|(folder, counts)| (&**folder, counts));
         for (folder, Counts { tried, amd, ours }) in rows.chain([("All", &self.total)]) {
-            writeln!(f, "{folder:28} {tried:5} {amd:16} {ours:15}")?;
+            row(folder, tried, ours, amd)?;
         }
         let tried: Vec<_> = self.programs.values().flatten().collect();
         let [amd, ours] = [0, 1].map(|on| tried.iter().filter(|passed| passed[on]).count());
-        writeln!(
-            f,
-            "{:28} {:5} {amd:16} {ours:15}",
-            format!("Whole programs, of {}", self.programs.len()),
-            tried.len()
-        )
+        row(&format!("Whole programs, of {}", self.programs.len()), &tried.len(), &ours, &amd)
     }
 }
 
@@ -111,7 +123,7 @@ mod tests {
         let result = |outcome| CaseResult { outcome, log: "log".into(), waived: Vec::new() };
         let mut comparison = Comparison::default();
         for (amd, ours) in [&vec![(Passed, Passed); 17], pairs].concat() {
-            comparison.add("kernel/test.cpp", "kernel/test", result(amd), result(ours));
+            comparison.add("kernel/test.cpp", "kernel/test", Some(result(amd)), result(ours));
         }
         comparison.verdict().is_ok()
     }
@@ -128,9 +140,14 @@ mod tests {
     fn a_program_passes_only_if_all_its_runs_do() {
         let result = |outcome| CaseResult { outcome, log: "log".into(), waived: Vec::new() };
         let mut comparison = Comparison::default();
-        comparison.add("a", "a 1", result(Failed), result(Passed));
-        comparison.add("a", "a 2", result(Passed), result(Passed));
-        comparison.add("b", "b", result(LeftOut(String::new())), result(LeftOut(String::new())));
+        comparison.add("a", "a 1", Some(result(Failed)), result(Passed));
+        comparison.add("a", "a 2", Some(result(Passed)), result(Passed));
+        comparison.add(
+            "b",
+            "b",
+            Some(result(LeftOut(String::new()))),
+            result(LeftOut(String::new())),
+        );
         assert!(comparison.programs.into_values().eq([Some([false, true]), None]));
     }
 

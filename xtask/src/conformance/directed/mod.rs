@@ -1,4 +1,4 @@
-//! AMD's directed tests of HIP, each run on AMD's runtime and then on ours.
+//! AMD's directed tests of HIP, each run on our runtime, and on AMD's to compare.
 
 mod causes;
 mod comparison;
@@ -6,7 +6,7 @@ mod hit;
 mod tree;
 
 use super::amd_hip::WAIVERS;
-use super::case::{Case, CaseResult, Machine, Plan, Runner, Trial};
+use super::case::{Case, CaseResult, Machine, Outcome, Plan, Runner, Trial};
 use anyhow::{Result, ensure};
 use comparison::Comparison;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use tree::{Source, Tree};
 
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
-    /// Run AMD's directed tests of HIP on its runtime and on ours, and compare
+    /// Run AMD's directed tests of HIP on our runtime, and compare with AMD's
     Directed(Directed),
 }
 
@@ -34,6 +34,9 @@ pub struct Directed {
     /// Also run the tests that have already passed on this build of bellpull
     #[arg(long)]
     again: bool,
+    /// Run AMD's runtime on every test, and not only where ours does not pass
+    #[arg(long)]
+    both: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -98,7 +101,7 @@ struct Test<'a> {
 impl Directed {
     pub fn run(self, bellpull: PathBuf) -> Result<()> {
         let (tree, runner) = (Tree::unpack()?, Runner { bellpull, again: self.again });
-        let mut comparison = Comparison::default();
+        let mut comparison = Comparison::new(self.both);
         for folder in EXECUTION_FOLDERS.into_iter().chain(OTHER_FOLDERS) {
             let sources = tree.sources(folder)?;
             for test in sources.iter().flat_map(Test::all).filter(|test| self.selects(test)) {
@@ -112,7 +115,9 @@ impl Directed {
                         let run = |runtime| {
                             test.run(runtime, &tree, &runner, Duration::from_secs(self.limit))
                         };
-                        let (amd, ours) = (run(Runtime::Amd)?, run(Runtime::Ours)?);
+                        let ours = run(Runtime::Ours)?;
+                        let is_wanted = self.both || ours.outcome != Outcome::Passed;
+                        let amd = is_wanted.then(|| run(Runtime::Amd)).transpose()?;
                         comparison.add(&test.program(), &test.name(), amd, ours);
                         eprintln!();
                     }
