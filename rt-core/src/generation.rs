@@ -33,7 +33,6 @@ pub(crate) struct Generation {
     pub sdma_only_uploads: bool,
     /// Whether the L2 cache snoops stores to the GPU's own memory, so that the CPU may write there,
     /// as AMD's runtime does for kernel arguments (M8, M10).
-    #[allow(dead_code)]
     pub snooped_vram: bool,
     /// Whether it has the image instructions (LLVM: `FeatureImageInsts`).
     pub images: bool,

@@ -136,6 +136,18 @@ inline std::string target(int device = 0) {
 
 inline bool is_rdna() { return properties().major >= 10; }
 
+// With two GPUs, the second is the one that a mistake would forget.
+inline int use_last_device() {
+  const int device = RESULT(int, hipGetDeviceCount) - 1;
+  CHECK(hipSetDevice(device));
+  return device;
+}
+
+inline size_t free_memory() {
+  size_t total;
+  return RESULT(size_t, hipMemGetInfo, &total);
+}
+
 inline hipStream_t new_stream(unsigned flags = hipStreamNonBlocking) {
   return RESULT(hipStream_t, hipStreamCreateWithFlags, flags);
 }

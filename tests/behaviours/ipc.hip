@@ -50,12 +50,6 @@ static bool is_allocated(void* pointer) {
 
 static int last_device() { return RESULT(int, hipGetDeviceCount) - 1; }
 
-static size_t free_memory() {
-  size_t free, total;
-  CHECK(hipMemGetInfo(&free, &total));
-  return free;
-}
-
 // Sends the handle of a word that holds 7, and stays until it is met.
 static void export_seven(Line line) {
   line.send(handle_of(allocated(4, 7)));

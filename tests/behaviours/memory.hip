@@ -11,17 +11,6 @@ constexpr size_t KiB = 1 << 10, MiB = 1 << 20, GiB = 1 << 30;
 
 int device_count() { return RESULT(int, hipGetDeviceCount); }
 
-// With two GPUs, the second is the one that a mistake would forget.
-int use_last_device() {
-  CHECK(hipSetDevice(device_count() - 1));
-  return device_count() - 1;
-}
-
-size_t free_bytes() {
-  size_t total;
-  return RESULT(size_t, hipMemGetInfo, &total);
-}
-
 template <typename T = int>
 T* managed(size_t n = 1) {
   return RESULT(T*, hipMallocManaged, n * sizeof(T));
@@ -105,11 +94,11 @@ CASE(pitched_rows_are_aligned) {
 
 CASE(idle_slabs_go_back_to_the_driver) {
   use_last_device();
-  const size_t before = free_bytes();
+  const size_t before = free_memory();
   const auto small = tabulate(5000, [](int) { return RESULT(void*, hipMalloc, 4 * KiB); });
-  SEE(before - free_bytes() <= 22 * MiB, true);
+  SEE(before - free_memory() <= 22 * MiB, true);
   for (void* pointer : small) CHECK(hipFree(pointer));
-  SEE(free_bytes(), before);
+  SEE(free_memory(), before);
 }
 
 CASE(bad_frees_change_nothing) {
@@ -137,7 +126,7 @@ CASE(bad_frees_change_nothing) {
 CASE(an_allocation_waits_for_memory_that_streams_are_about_to_free) {
   not_on_amd("it has dropped the second try");
   use_last_device();
-  RESULT(void*, hipMalloc, free_bytes() - 512 * MiB);
+  RESULT(void*, hipMalloc, free_memory() - 512 * MiB);
   hipStream_t stream = new_stream();
   void* pooled = RESULT(void*, hipMallocAsync, 300 * MiB, stream);
   Gate gate(stream);
@@ -216,9 +205,9 @@ void the_memory_figures_are_true(size_t bytes) {
     SEE(RESULT(size_t, hipDeviceTotalMem, device), total);
     SEE(properties(device).integrated, 1);
     void* all = RESULT(void*, hipMalloc, free - 2 * MiB);
-    SEE(free_bytes() <= 2 * MiB, true);
+    SEE(free_memory() <= 2 * MiB, true);
     CHECK(hipFree(all));
-    SEE(free_bytes(), free);
+    SEE(free_memory(), free);
   }
 }
 

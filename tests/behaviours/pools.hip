@@ -1,7 +1,12 @@
 // Stream-ordered pools (B42 to B44, U9, U10).
 #include "case.h"
 
+#include <linux/filter.h>
+#include <linux/kfd_ioctl.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include <fstream>
 #include <functional>
@@ -14,13 +19,6 @@ static hipMemPoolProps pool_of(int device) {
   wanted.allocType = hipMemAllocationTypePinned;
   wanted.location = {hipMemLocationTypeDevice, device};
   return wanted;
-}
-
-// Makes the last device current, so that on two GPUs a case runs on the second.
-static int use_last_device() {
-  const int device = RESULT(int, hipGetDeviceCount) - 1;
-  CHECK(hipSetDevice(device));
-  return device;
 }
 
 static hipMemPool_t new_pool(hipMemPoolProps wanted = pool_of(use_last_device())) {
@@ -56,12 +54,6 @@ static void keep_all(hipMemPool_t pool) {
 
 static int word_at(const void* at, hipStream_t stream = nullptr) {
   return RESULT(int, hipMemcpyWithStream, at, sizeof(int), hipMemcpyDeviceToHost, stream);
-}
-
-static size_t free_memory() {
-  size_t free, total;
-  CHECK(hipMemGetInfo(&free, &total));
-  return free;
 }
 
 static size_t address_space() {
@@ -398,6 +390,41 @@ CASE_ON("*,vram=256m", u10_what_fits_with_hipMalloc_fits_with_a_pool) {
     store<<<1, 1, 0, stream>>>((int*)blocks.back() + bytes / 4 - 1, 8);
     for (void* block : blocks) CHECK(hipFreeAsync(block, stream));
   }
+}
+
+// From now on, this thread's calls of one kind find no memory, if one argument has this value.
+static void refuse(unsigned call, unsigned argument, unsigned value) {
+  sock_filter steps[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, unsigned(offsetof(seccomp_data, args)) + 8 * argument),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOMEM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  sock_fprog filter{std::size(steps), steps};
+  EXPECT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  EXPECT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+}
+
+CASE(u10_each_call_to_the_driver_fails_in_turn) {
+  not_on_amd("it makes other calls");
+  hipMemPool_t pool = new_pool();
+  hipStream_t stream = new_stream();
+  SEE(device_works(stream), true);
+  const size_t before = free_memory();
+  const unsigned calls[][3] = {{SYS_ioctl, 1, AMDKFD_IOC_ALLOC_MEMORY_OF_GPU},
+                               {SYS_mmap, 3, MAP_SHARED | MAP_FIXED},
+                               {SYS_ioctl, 1, AMDKFD_IOC_MAP_MEMORY_TO_GPU}};
+  for (const auto& call : calls) {
+    in_threads(1, [&](int) {
+      refuse(call[0], call[1], call[2]);
+      void* block;
+      SEE(hipMallocFromPoolAsync(&block, 3 * CHUNK, pool, stream), hipErrorOutOfMemory);
+    });
+    SEE(reserved(pool), 0);
+    SEE(free_memory(), before);
+  }
+  SEE(hipFree(take(pool, 3 * CHUNK, stream)), hipSuccess);
 }
 
 CASE(u10_a_pool_works_with_no_room_for_a_heaps_addresses) {

@@ -179,11 +179,6 @@ hipError_t run_with_scratch(int* sums, hipStream_t stream = nullptr) {
   return hipSuccess;
 }
 
-size_t free_memory() {
-  size_t total;
-  return RESULT(size_t, hipMemGetInfo, &total);
-}
-
 size_t limit(hipLimit_t which) { return RESULT(size_t, hipDeviceGetLimit, which); }
 
 CASE(scratch_grows_on_demand_and_a_huge_one_is_given_back) {

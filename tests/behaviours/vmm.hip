@@ -55,12 +55,6 @@ static int word_at(const void* at) {
   return RESULT(int, hipMemcpy, at, sizeof(int), hipMemcpyDeviceToHost);
 }
 
-static size_t free_memory() {
-  size_t free, total;
-  CHECK(hipMemGetInfo(&free, &total));
-  return free;
-}
-
 CASE(a_buffer_grows_in_place) {
   const int device = last_device();
   CHECK(hipSetDevice(device));

@@ -28,8 +28,7 @@ pub(crate) mod vmm;
 
 pub use {
     attributes::*, compiler::*, configured::*, context::*, cooperative::*, device::*, errors::*,
-    event::*, function::*, launch::*, library::*, limits::*, memory::*, module::*, occupancy::*,
-    properties::*, stream::*, stream_work::*, transfer::*, values::*,
+    event::*, function::*, graph::*, ipc::*, launch::*, library::*, limits::*, memory::*,
+    module::*, occupancy::*, pool::*, properties::*, stream::*, stream_work::*, texture::*,
+    transfer::*, values::*, vmm::*,
 };
-#[allow(unused_imports)]
-pub use {graph::*, ipc::*, pool::*, texture::*, vmm::*};

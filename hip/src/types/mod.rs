@@ -19,6 +19,7 @@ mod stream;
 mod texture;
 mod transfer;
 
-pub use {device::*, error::*, launch::*, memory::*, properties::*, stream::*};
-#[allow(unused_imports)]
-pub use {graph::*, ipc::*, pool::*, texture::*, transfer::*};
+pub use {
+    device::*, error::*, graph::*, ipc::*, launch::*, memory::*, pool::*, properties::*, stream::*,
+    texture::*, transfer::*,
+};

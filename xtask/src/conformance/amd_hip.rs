@@ -16,6 +16,7 @@ pub const WAIVERS: &[Waiver] = &[
         rule: "M9",
         reason: "on RDNA it keeps kernargs in cached memory, with a system fence before each reuse",
     },
+    Waiver { rule: "M10", reason: "its graphs keep kernargs in VRAM, and it never flushes HDP" },
     Waiver { rule: "K10", reason: "it sleeps without bound, trusting that no interrupt is lost" },
 ];
 
