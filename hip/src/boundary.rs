@@ -139,6 +139,12 @@ impl<'a, T: Copy> From<&'a mut T> for Out<'a, T> {
     }
 }
 
+/// Refuses a null pointer to `what`.
+pub(crate) fn given<T>(argument: Option<T>, what: &str) -> Result<T> {
+    argument
+        .ok_or_else(|| hipErrorInvalidValue.because(format_args!("the pointer to {what} is null")))
+}
+
 /// A string that C passes. It is null, or ends in NUL.
 #[repr(transparent)]
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use super::{
     block::{self, Block, Placement},
-    editing::{Handles, add_with, given},
+    editing::{Handles, add_with},
     model::{Body, Id},
     work::{Parameters, Work},
 };
@@ -12,6 +12,7 @@ use crate::{
         memory::{address_of, pointer_to},
         vmm::device_at,
     },
+    boundary::given,
     process::{self, process},
     types::*,
 };
@@ -157,7 +158,9 @@ export!(
         parameters: Option<&mut hipMemAllocNodeParams>,
     ) -> Result {
         // SAFETY: the caller vouches for the list of access.
-        unsafe { add_allocation(node, graph, after.first(count)?, given(parameters)?) }
+        unsafe {
+            add_allocation(node, graph, after.first(count)?, given(parameters, "the parameters")?)
+        }
     }
 
     /// What an allocation node was given, and its address.

@@ -73,11 +73,6 @@ pub fn wrong_kind(work: &Work) -> Error {
     hipErrorInvalidValue.because(format_args!("this call is not for a {:?}", work.kind()))
 }
 
-/// Refuses null parameters.
-pub fn given<T>(parameters: Option<T>) -> Result<T> {
-    parameters.ok_or_else(|| hipErrorInvalidValue.because("the node's parameters are null"))
-}
-
 pub fn add(
     out: Out<hipGraphNode_t>,
     graph: hipGraph_t,

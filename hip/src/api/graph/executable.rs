@@ -1,7 +1,7 @@
 //! Executable graphs: instantiation, launches and updates.
 
 use super::{
-    editing::{Site, given, remake, work_of},
+    editing::{Site, remake, work_of},
     ledger::Needs,
     model::Graph,
     outline::{Difference, Entry, Outline},
@@ -11,6 +11,7 @@ use crate::{
     Out, Result,
     api::stream::resolve,
     boundary::TextOut,
+    boundary::given,
     handles::{Kind, Table, lock},
     process::process,
     types::*,
@@ -163,7 +164,7 @@ export!(
         graph: hipGraph_t,
         parameters: Option<&mut hipGraphInstantiateParams>,
     ) -> Result {
-        let parameters = given(parameters)?;
+        let parameters = given(parameters, "the parameters")?;
         (parameters.errNode_out, parameters.result_out) =
             (hipGraphNode_t(0), hipGraphInstantiateError);
         let flags = parameters.flags;

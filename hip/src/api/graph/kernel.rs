@@ -1,7 +1,7 @@
 //! Kernel nodes.
 
 use super::{
-    editing::{Handles, Site, given, set, wrong_kind},
+    editing::{Handles, Site, set, wrong_kind},
     model::Graph,
     work::{Parameters, Work},
 };
@@ -11,6 +11,7 @@ use crate::{
         launch::{either, function_of, stub_launch_error},
         module::{FUNCTIONS, Function},
     },
+    boundary::given,
     types::*,
 };
 use core::{
@@ -95,7 +96,7 @@ fn change_attributes(
     change: impl FnOnce(&mut Attributes) -> Result,
 ) -> Result {
     set(node, |site| {
-        let old = given(site.replaces)?;
+        let old = given(site.replaces, "the node")?;
         let mut launch = launch_of(old)?.clone();
         change(&mut launch.attributes)?;
         // SAFETY: the program vouched for this kernel and these arguments.
@@ -148,7 +149,7 @@ node_calls! {
     /// Adds a kernel, with a copy of its arguments. It runs on the current device.
     fn hipGraphAddKernelNode / hipGraphKernelNodeSetParams / hipGraphExecKernelNodeSetParams(parameters: Option<&hipKernelNodeParams>) at site {
         // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { make(site, given(parameters)?) }
+        unsafe { make(site, given(parameters, "the parameters")?) }
     }
 }
 
@@ -183,7 +184,7 @@ export!(
         attribute: hipLaunchAttributeID,
         value: Option<&hipKernelNodeAttrValue>,
     ) -> Result {
-        let value = given(value)?;
+        let value = given(value, "the value")?;
         change_attributes(node, |attributes| {
             // SAFETY: the attribute says which member is set.
             unsafe {

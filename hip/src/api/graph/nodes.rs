@@ -2,7 +2,7 @@
 
 use super::{
     allocation,
-    editing::{Handles, Site, add, given, set},
+    editing::{Handles, Site, add, set},
     executable::patch,
     kernel,
     model::Graph,
@@ -15,6 +15,7 @@ use crate::{
         event::{EVENTS, Event},
         stream_work::BatchOperation,
     },
+    boundary::given,
     process::process,
     types::*,
 };
@@ -100,7 +101,7 @@ unsafe fn any(site: Site, parameters: &hipGraphNodeParams) -> Result<Work> {
 node_calls! {
     /// Adds a call to the host.
     fn hipGraphAddHostNode / hipGraphHostNodeSetParams / hipGraphExecHostNodeSetParams(parameters: Option<&hipHostNodeParams>) at _ {
-        host(*given(parameters)?)
+        host(*given(parameters, "the parameters")?)
     }
 
     /// Adds a node that records an event at each launch.
@@ -115,7 +116,7 @@ node_calls! {
 
     /// Adds a node that waits for and writes words, in order.
     fn hipGraphAddBatchMemOpNode / hipGraphBatchMemOpNodeSetParams / hipGraphExecBatchMemOpNodeSetParams(parameters: Option<&hipBatchMemOpNodeParams>) at site {
-        let hipBatchMemOpNodeParams { ctx, count, paramArray, flags } = *given(parameters)?;
+        let hipBatchMemOpNodeParams { ctx, count, paramArray, flags } = *given(parameters, "the parameters")?;
         // SAFETY: the caller gave an array of that length.
         let operations = unsafe { BatchOperation::list(paramArray.cast(), count, flags) }?;
         batch(site.device, ctx, operations, u64::MAX)
@@ -194,7 +195,7 @@ export!(
         count: usize,
         parameters: Option<&mut hipGraphNodeParams>,
     ) -> Result {
-        let (after, parameters) = (after.first(count)?, given(parameters)?);
+        let (after, parameters) = (after.first(count)?, given(parameters, "the parameters")?);
         // SAFETY: the caller vouches for the member that the type names.
         unsafe {
             match parameters.r#type {
@@ -215,7 +216,7 @@ export!(
         parameters: Option<&hipGraphNodeParams>,
     ) -> Result {
         // SAFETY: the caller vouches for the member that the type names.
-        set(node, |site| unsafe { any(site, given(parameters)?) })
+        set(node, |site| unsafe { any(site, given(parameters, "the parameters")?) })
     }
 
     /// [`hipGraphNodeSetParams`], for an executable's later launches only.
@@ -225,6 +226,6 @@ export!(
         parameters: Option<&hipGraphNodeParams>,
     ) -> Result {
         // SAFETY: the caller vouches for the member that the type names.
-        patch(executable, node, |site| unsafe { any(site, given(parameters)?) })
+        patch(executable, node, |site| unsafe { any(site, given(parameters, "the parameters")?) })
     }
 );

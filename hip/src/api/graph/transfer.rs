@@ -2,13 +2,14 @@
 
 use super::{
     block::Block,
-    editing::{Handles, Site, add, given, set},
+    editing::{Handles, Site, add, set},
     executable::patch,
     work::{Parameters, Work},
 };
 use crate::{
     Out, Result,
     api::transfer::{self, Request, driver_form},
+    boundary::given,
     types::*,
 };
 use core::ffi::c_void;
@@ -90,7 +91,7 @@ pub fn fill(site: Site, parameters: &hipMemsetParams) -> Result<Work> {
 }
 
 fn driver_copy(site: Site, parameters: Option<&HIP_MEMCPY3D>) -> Result<Work> {
-    prepare(site.device, Request::of_driver(given(parameters)?)?)
+    prepare(site.device, Request::of_driver(given(parameters, "the parameters")?)?)
 }
 
 /// HIP 6's `HIP_MEMSET_NODE_PARAMS`, for which HIP 7 has `hipMemsetParams` (B50).
@@ -111,10 +112,13 @@ unsafe fn driver_fill(site: Site, parameters: *const c_void) -> Result<Work> {
     // SAFETY: passed on to the caller.
     unsafe {
         if !crate::abi::Abi::current().has_driver_fill_type {
-            return fill(site, given(parameters.cast::<hipMemsetParams>().as_ref())?);
+            return fill(
+                site,
+                given(parameters.cast::<hipMemsetParams>().as_ref(), "the parameters")?,
+            );
         }
         let OldFill { dst, pitch, value, elementSize, width, height } =
-            *given(parameters.cast::<OldFill>().as_ref())?;
+            *given(parameters.cast::<OldFill>().as_ref(), "the parameters")?;
         fill(site, &hipMemsetParams { dst, elementSize, height, pitch, value, width })
     }
 }
@@ -122,7 +126,7 @@ unsafe fn driver_fill(site: Site, parameters: *const c_void) -> Result<Work> {
 node_calls! {
     /// Adds a copy of a box.
     fn hipGraphAddMemcpyNode / hipGraphMemcpyNodeSetParams / hipGraphExecMemcpyNodeSetParams(parameters: Option<&hipMemcpy3DParms>) at site {
-        copy(site, given(parameters)?)
+        copy(site, given(parameters, "the parameters")?)
     }
 
     /// Adds a copy of a range.
@@ -142,7 +146,7 @@ node_calls! {
 
     /// Adds a fill of a rectangle.
     fn hipGraphAddMemsetNode / hipGraphMemsetNodeSetParams / hipGraphExecMemsetNodeSetParams(parameters: Option<&hipMemsetParams>) at site {
-        fill(site, given(parameters)?)
+        fill(site, given(parameters, "the parameters")?)
     }
 }
 

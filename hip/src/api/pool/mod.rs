@@ -8,10 +8,11 @@ use super::{
     graph::{self, capture},
     memory::{address_of, pointer_to},
     stream::resolve,
-    vmm::{device_at, given, is_exportable},
+    vmm::{device_at, is_exportable},
 };
 use crate::{
     Out, Result,
+    boundary::given,
     handles::{Kind, Table, lock},
     process::{device, process, running},
     types::*,

@@ -3,7 +3,8 @@
 use super::find;
 use crate::{
     Out, Result,
-    api::vmm::{descriptions, device_at, given},
+    api::vmm::{descriptions, device_at},
+    boundary::given,
     process::process,
     types::*,
 };

@@ -2,11 +2,8 @@
 //!
 //! A change takes effect at once, even after binding, as it does in CUDA.
 
-use super::{
-    given,
-    reference::{Host, Reference},
-};
-use crate::{Out, Result, types::*};
+use super::reference::{Host, Reference};
+use crate::{Out, Result, boundary::given, types::*};
 use core::ffi::{c_int, c_uint};
 use rt_core::texture::Source;
 
@@ -111,7 +108,7 @@ export!(
     fn hipTexRefSetBorderColor(reference: Reference, color: Option<&[Float; 4]>) -> Result {
         let host = Host::new(reference)?;
         let old = host.border_color();
-        host.set_border_color(given(color, "colour")?);
+        host.set_border_color(given(color.copied(), "the colour")?);
         host.refresh(|_, _| ()).inspect_err(|_| host.set_border_color(old))
     }
 

@@ -1,9 +1,9 @@
 //! Arrays (B52).
 
-use super::given;
 use crate::{
     Out, Result,
     api::graph::capture,
+    boundary::given,
     handles::{Kind, Table},
     process::{current_device, process},
     types::*,
@@ -101,7 +101,14 @@ fn create_from_channels(
     extent: hipExtent,
     flags: c_uint,
 ) -> Result {
-    create(out, HIP_ARRAY3D_DESCRIPTOR::new(given(channels, "format")?.parse()?, extent, flags))
+    create(
+        out,
+        HIP_ARRAY3D_DESCRIPTOR::new(
+            given(channels.copied(), "the format")?.parse()?,
+            extent,
+            flags,
+        ),
+    )
 }
 
 /// AMD's codes for freeing what is not there.
@@ -148,7 +155,7 @@ export!(
     /// [`hipMallocArray`].
     fn hipArrayCreate(array: Out<hipArray_t>, descriptor: Option<&HIP_ARRAY_DESCRIPTOR>) -> Result {
         let HIP_ARRAY_DESCRIPTOR { Width, Height, Format, NumChannels } =
-            given(descriptor, "descriptor")?;
+            given(descriptor.copied(), "the descriptor")?;
         let (Depth, Flags) = (0, hipArrayDefault);
         create(array, HIP_ARRAY3D_DESCRIPTOR { Width, Height, Depth, Format, NumChannels, Flags })
     }
@@ -158,7 +165,7 @@ export!(
         array: Out<hipArray_t>,
         descriptor: Option<&HIP_ARRAY3D_DESCRIPTOR>,
     ) -> Result {
-        create(array, given(descriptor, "descriptor")?)
+        create(array, given(descriptor.copied(), "the descriptor")?)
     }
 
     /// Frees an array, after its device's work so far.

@@ -1,11 +1,10 @@
 //! Binding a texture reference to memory (B55), and asking what it is bound to.
 
 use super::{
-    given,
     reference::{Host, Reference},
     since_7,
 };
-use crate::{Out, Result, types::*};
+use crate::{Out, Result, boundary::given, types::*};
 use core::{
     ffi::{c_int, c_uint},
     mem::MaybeUninit,
@@ -91,7 +90,7 @@ fn bind_array(
     resource: hipResourceDesc,
     channels: Option<&hipChannelFormatDesc>,
 ) -> Result {
-    let format = given(channels, "format")?.parse()?;
+    let format = given(channels.copied(), "the format")?.parse()?;
     Target::new(reference)?.bind_array(resource, Some(format))
 }
 
@@ -119,7 +118,7 @@ export!(
         bytes: usize,
     ) -> Result {
         let target = Target::new(reference).map_err(since_7(hipErrorInvalidSymbol))?;
-        let format = given(channels, "format")?;
+        let format = given(channels.copied(), "the format")?;
         let memory = Resource { handle: pointer, format, width: bytes, height: 0, pitch: 0 };
         target.bind_memory(offset, hipResourceTypeLinear, memory)
     }
@@ -149,7 +148,7 @@ export!(
         pitch: usize,
     ) -> Result {
         let target = Target::new(reference).map_err(since_7(hipErrorUnknown))?;
-        let format = given(channels, "format")?;
+        let format = given(channels.copied(), "the format")?;
         let memory = Resource { handle: pointer, format, width, height, pitch };
         target.bind_memory(offset, hipResourceTypePitch2D, memory)
     }
@@ -162,7 +161,7 @@ export!(
         pitch: usize,
     ) -> Result {
         let HIP_ARRAY_DESCRIPTOR { Width: width, Height: height, Format, NumChannels } =
-            given(descriptor, "descriptor")?;
+            given(descriptor.copied(), "the descriptor")?;
         let format = DriverFormat(Format, NumChannels).parse()?.into();
         let memory = Resource { handle: pointer, format, width, height, pitch };
         Target::of_driver(reference)?.bind_memory(None, hipResourceTypePitch2D, memory)

@@ -3,9 +3,11 @@
 use super::{
     ByAddress,
     array::{ARRAYS, Array, code_for_freeing},
-    given, image_device,
+    image_device,
 };
-use crate::{Out, Result, api::graph::capture, handles::lock, process::process, types::*};
+use crate::{
+    Out, Result, api::graph::capture, boundary::given, handles::lock, process::process, types::*,
+};
 use core::{ffi::c_uint, ptr};
 use std::{
     collections::BTreeMap,
@@ -90,7 +92,7 @@ export!(
         levels: c_uint,
         flags: c_uint,
     ) -> Result {
-        let format = given(channels, "format")?.parse()?;
+        let format = given(channels.copied(), "the format")?.parse()?;
         create(mipmap, HIP_ARRAY3D_DESCRIPTOR::new(format, extent, flags), levels)
     }
 
@@ -100,7 +102,7 @@ export!(
         descriptor: Option<&HIP_ARRAY3D_DESCRIPTOR>,
         levels: c_uint,
     ) -> Result {
-        create(mipmap, given(descriptor, "descriptor")?, levels)
+        create(mipmap, given(descriptor.copied(), "the descriptor")?, levels)
     }
 
     /// Frees a mipmapped array and its levels, after its device's work so far.

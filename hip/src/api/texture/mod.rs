@@ -18,11 +18,6 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-/// What a pointer argument points to.
-fn given<T: Copy>(pointer: Option<&T>, what: &str) -> Result<T> {
-    pointer.copied().ok_or_else(|| hipErrorInvalidValue.because(format_args!("the {what} is null")))
-}
-
 /// Changes `hipErrorInvalidValue` to the code that HIP 7 has for this mistake.
 fn since_7(code: hipError_t) -> impl Fn(crate::Error) -> crate::Error {
     move |error| match error.code {

@@ -1,9 +1,10 @@
 //! Texture and surface objects (B54).
 
-use super::{ByAddress, array, given, image_device, since_7};
+use super::{ByAddress, array, image_device, since_7};
 use crate::{
     Out, Result,
     abi::Abi,
+    boundary::given,
     process::{self, process},
     types::*,
 };
@@ -105,8 +106,8 @@ export!(
         view: Option<&hipResourceViewDesc>,
     ) -> Result {
         let null = since_7(hipErrorInvalidChannelDescriptor);
-        let resource = given(resource, "resource").map_err(&null)?;
-        let description = given(description, "description").map_err(&null)?;
+        let resource = given(resource.copied(), "the resource").map_err(&null)?;
+        let description = given(description.copied(), "the description").map_err(&null)?;
         create(texture.required().map_err(null)?, resource, description, view.copied())
     }
 
@@ -117,8 +118,8 @@ export!(
         description: Option<&HIP_TEXTURE_DESC>,
         view: Option<&HIP_RESOURCE_VIEW_DESC>,
     ) -> Result {
-        let resource = given(resource, "resource")?.for_runtime()?;
-        let description = given(description, "description")?.for_runtime()?;
+        let resource = given(resource.copied(), "the resource")?.for_runtime()?;
+        let description = given(description.copied(), "the description")?.for_runtime()?;
         create(texture.required()?, resource, description, view.map(|view| view.0))
     }
 
@@ -186,7 +187,7 @@ export!(
         resource: Option<&hipResourceDesc>,
     ) -> Result {
         image_device()?;
-        let (out, resource) = (surface.required()?, given(resource, "resource")?);
+        let (out, resource) = (surface.required()?, given(resource.copied(), "the resource")?);
         require!(resource.resType == hipResourceTypeArray, "a surface needs an array");
         let array = array::resource(hipArray_t(resource.res.handle))?;
         // AMD's runtime also takes an array with no flags.
@@ -212,7 +213,8 @@ export!(
         channels: Option<&hipChannelFormatDesc>,
         ordinal: c_int,
     ) -> Result {
-        let (device, format) = (process::device(ordinal)?, given(channels, "format")?.parse()?);
+        let (device, format) =
+            (process::device(ordinal)?, given(channels.copied(), "the format")?.parse()?);
         let bytes = device.texture_limits().map_or(0, |limits| limits.linear_bytes);
         // It agrees with `maxTexture1DLinear`, which is an `int`.
         elements.set(bytes.min(c_int::MAX as usize) / format.bytes())

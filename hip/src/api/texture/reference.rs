@@ -4,13 +4,14 @@
 //! and copies the variable, with the object's address, to the device.
 
 use super::{
-    given, image_device,
+    image_device,
     object::{TEXTURES, TextureObject},
 };
 use crate::{
     Out, Result,
     api::{memory::pointer_to, module::MODULES},
     boundary::Text,
+    boundary::given,
     handles::lock,
     process::process,
     registry,
@@ -78,7 +79,7 @@ pub(super) struct Host<'a>(pub &'a Cell<textureReference>);
 
 impl<'a> Host<'a> {
     pub fn new(reference: Reference<'a>) -> Result<Self> {
-        let host = given(reference.as_ref(), "texture reference")?;
+        let host = given(reference.as_ref().copied(), "the texture reference")?;
         image_device()?;
         Ok(Self(host))
     }

@@ -1,7 +1,7 @@
 //! Who may use mapped memory.
 
 use super::range_at;
-use crate::{Out, Result, api::memory::address_of, process::process, types::*};
+use crate::{Out, Result, api::memory::address_of, boundary::given, process::process, types::*};
 use core::ffi::{c_ulonglong, c_void};
 use rt_core::{
     Device,
@@ -33,12 +33,6 @@ pub(crate) fn device_at(
     let (process, kind) = (process()?, location.r#type);
     require!(kind == hipMemLocationTypeDevice, "the location is {kind:?}, not a device");
     process.device(location.id).map_err(|error| error.with_code(bad_ordinal))
-}
-
-/// Refuses a null pointer to an argument.
-pub(crate) fn given<'a, T>(argument: Option<&'a T>, what: &str) -> Result<&'a T> {
-    argument
-        .ok_or_else(|| hipErrorInvalidValue.because(format_args!("the pointer to {what} is null")))
 }
 
 /// # Safety

@@ -1,9 +1,10 @@
 //! Memory that has no address, and its handles.
 
-use super::{check_flags, device_at, given, range_at};
+use super::{check_flags, device_at, range_at};
 use crate::{
     Out, Result,
     api::{graph::with_idle_memory, memory::address_of},
+    boundary::given,
     handles::{Kind, lock},
     process::{current_device, process},
     types::*,
