@@ -7,13 +7,9 @@ use super::{
     side::{Side, check_pitch, shared_element_bytes},
     submit,
 };
-use crate::{Result, api::stream::resolve, types::*};
+use crate::{Result, api::stream::resolve, boundary::given, types::*};
 use core::ffi::c_void;
 use rt_core::copy::Extent;
-
-fn given<T>(parameters: Option<&T>) -> Result<&T> {
-    parameters.ok_or_else(|| hipErrorInvalidValue.because("the parameters are null"))
-}
 
 /// One side of a `hipMemcpy3DParms`.
 fn side(name: &str, array: hipArray_t, position: hipPos, pointer: hipPitchedPtr) -> Result<Side> {
@@ -177,33 +173,41 @@ transfers! {
     /// Copies a box between arrays or any kinds of memory.
     fn hipMemcpy3D / hipMemcpy3D_spt, hipMemcpy3DAsync / hipMemcpy3DAsync_spt
         (copy: Option<&hipMemcpy3DParms>) |_| {
-        Request::of_parms(given(copy)?)
+        Request::of_parms(given(copy, "the parameters")?)
     }
 
     /// Copies a box, in the driver's form.
     fn hipDrvMemcpy3D, hipDrvMemcpy3DAsync(copy: Option<&HIP_MEMCPY3D>) |_| {
-        Request::of_driver(given(copy)?)
+        Request::of_driver(given(copy, "the parameters")?)
     }
 
     /// Copies a rectangle, in the driver's form.
     fn hipMemcpyParam2D, hipMemcpyParam2DAsync(copy: Option<&hip_Memcpy2D>) |_| {
-        Request::of_driver_2d(given(copy)?)
+        Request::of_driver_2d(given(copy, "the parameters")?)
     }
 
     /// [`hipMemcpyParam2D`], which takes any alignment too.
     fn hipDrvMemcpy2DUnaligned, _(copy: Option<&hip_Memcpy2D>) |_| {
-        Request::of_driver_2d(given(copy)?)
+        Request::of_driver_2d(given(copy, "the parameters")?)
     }
 }
 
 export!(
     /// [`hipMemcpyPeer`](super::hipMemcpyPeer) for a box.
     fn hipMemcpy3DPeer(copy: Option<&hipMemcpy3DPeerParms>) -> Result {
-        submit(&*resolve(hipStream_t::NULL)?, Mode::Peer, &Request::of_peer_parms(given(copy)?)?)
+        submit(
+            &*resolve(hipStream_t::NULL)?,
+            Mode::Peer,
+            &Request::of_peer_parms(given(copy, "the parameters")?)?,
+        )
     }
 
     /// Copies a box between two devices, on a stream of any.
     fn hipMemcpy3DPeerAsync(copy: Option<&hipMemcpy3DPeerParms>, stream: hipStream_t) -> Result {
-        submit(&*resolve(stream)?, Mode::Async, &Request::of_peer_parms(given(copy)?)?)
+        submit(
+            &*resolve(stream)?,
+            Mode::Async,
+            &Request::of_peer_parms(given(copy, "the parameters")?)?,
+        )
     }
 );

@@ -88,11 +88,6 @@ impl Tree {
                 false => self.expand(word),
             });
         }
-        // Clang now always allows this, and has dropped the option that follows -Xclang.
-        if let Some(at) = words.iter().position(|word| word == "-fallow-half-arguments-and-returns")
-        {
-            words.drain(at - 1..=at);
-        }
         if source.file == PRINTS_GCN_ARCH {
             words.push("-DgcnArch=gcnArchName".into());
         }
