@@ -18,7 +18,9 @@ type Recipe = fn(&Path) -> Result<()>;
 
 const PRODUCTS: &[(&str, Recipe)] = &[
     ("rt-core/kernels/builtin.hipfb", |out| {
-        bundle("rt-core/kernels/builtin.hip", &TARGETS, &["-Xoffload-linker", "-s"])?.write(out)
+        // The targets' code is much alike, so it shrinks to a fifth.
+        bundle("rt-core/kernels/builtin.hip", &TARGETS, &["-Xoffload-linker", "-s"])?
+            .write_compressed("3", out)
     }),
     ("rt-core/kernels/trap-gfx90a.bin", |out| trap_handler("gfx90a", out)),
     ("rt-core/kernels/trap-gfx9-4.bin", |out| trap_handler("gfx942", out)),
@@ -113,6 +115,11 @@ impl Bundler {
     fn write(mut self, out: &Path) -> Result<()> {
         self.command.arg("--output").arg(out).run()
     }
+
+    fn write_compressed(mut self, version: &str, out: &Path) -> Result<()> {
+        self.command.arg("--compress").env("COMPRESSED_BUNDLE_FORMAT_VERSION", version);
+        self.write(out)
+    }
 }
 
 /// Clang's own bundles give each entry a page, which would double the size of ours.
@@ -131,9 +138,7 @@ fn bundle(source: &str, targets: &[&str], flags: &[&str]) -> Result<Bundler> {
 }
 
 fn compressed_fixture(version: &str, out: &Path) -> Result<()> {
-    let mut bundler = bundle(FIXTURE, &FIXTURE_TARGETS, &[])?;
-    bundler.command.arg("--compress").env("COMPRESSED_BUNDLE_FORMAT_VERSION", version);
-    bundler.write(out)
+    bundle(FIXTURE, &FIXTURE_TARGETS, &[])?.write_compressed(version, out)
 }
 
 /// A library of two translation units, the first of whose bundles is compressed.

@@ -16,6 +16,13 @@ pub(crate) struct Pools {
     /// Those that a wait may have something to do for, by id.
     watched: Mutex<BTreeMap<u64, Weak<Ledger>>>,
     any_watched: AtomicBool,
+    /// Set by the first pool, so that a program which makes none links none of their code.
+    trimmers: spin::Once<Trimmers>,
+}
+
+struct Trimmers {
+    watched: fn(&Pools, &Runtime),
+    all: fn(&Pools, &Runtime),
 }
 
 impl Pools {
@@ -24,10 +31,12 @@ impl Pools {
             all: Mutex::new(host, Vec::new()),
             watched: Mutex::new(host, BTreeMap::new()),
             any_watched: AtomicBool::new(false),
+            trimmers: spin::Once::new(),
         }
     }
 
     pub(super) fn add(&self, ledger: &Arc<Ledger>) {
+        self.trimmers.call_once(|| Trimmers { watched: Self::trim_watched, all: Self::trim_all });
         let all = &mut *self.all.lock();
         if all.len() == all.capacity() {
             all.retain(|ledger| ledger.strong_count() > 0);
@@ -51,8 +60,10 @@ impl Pools {
     /// A stream, an event or a device has been waited for.
     #[inline]
     pub fn after_wait(&self, runtime: &Runtime) {
-        if self.any_watched.load(Relaxed) {
-            self.trim_watched(runtime);
+        if self.any_watched.load(Relaxed)
+            && let Some(trim) = self.trimmers.get()
+        {
+            (trim.watched)(self, runtime);
         }
     }
 
@@ -69,6 +80,12 @@ impl Pools {
 
     /// Memory is short, so thresholds do not count. The caller may hold a queue's lock.
     pub fn release_idle(&self, runtime: &Runtime) {
+        if let Some(trim) = self.trimmers.get() {
+            (trim.all)(self, runtime);
+        }
+    }
+
+    fn trim_all(&self, runtime: &Runtime) {
         let all: Vec<_> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
         all.iter().for_each(|ledger| ledger.trim(runtime, Look::IfUnlocked, Some(0)));
     }

@@ -14,6 +14,8 @@ const CCOB2: &[u8] = include_bytes!("../kernels/fixture-ccob2.hipfb");
 const CCOB3: &[u8] = include_bytes!("../kernels/fixture-ccob3.hipfb");
 const HOST: &[u8] = include_bytes!("../kernels/host.elf");
 const BUILTIN: &[u8] = include_bytes!("../../kernels/builtin.hipfb");
+/// A bundle that is not compressed.
+const SAXPY: &[u8] = include_bytes!("../../../examples/kernels/saxpy.hipfb");
 
 fn target(id: &str) -> Target {
     id.parse().unwrap()

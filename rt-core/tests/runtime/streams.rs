@@ -139,3 +139,21 @@ fn threads_share_streams_and_queues_without_losing_work() {
         assert_eq!(tickets, (42..42 + THREADS * ROUNDS).collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_stream_is_busy_until_an_event_of_the_queue_that_it_shares() {
+    let host = SimHost::new(config("gfx1100", None));
+    let variables = &|name: &str| (name == "GPU_MAX_HW_QUEUES").then(|| "1".into());
+    let runtime = Runtime::with_options(host.clone(), Options { variables, ..Options::default() });
+    let rig = Rig::with(runtime.unwrap(), host);
+    let (first, second) = (rig.device.stream(), rig.device.stream());
+    let word = rig.device.alloc::<u32>(1).unwrap();
+    rig.store(&second, word.address(), 1);
+    let earlier = second.record().unwrap();
+    let gate = rig.gate(&first);
+    second.wait(&first.record().unwrap()).unwrap();
+    earlier.synchronize().unwrap();
+    assert_eq!(second.is_idle(), Ok(false));
+    gate.open();
+    assert_eq!(second.synchronize(), Ok(()));
+}
