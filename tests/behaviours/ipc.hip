@@ -60,7 +60,7 @@ static void export_seven(Line line) {
 
 CASE(two_processes_write_to_the_same_memory) {
   Partner importer([](Line line) {
-    CHECK(hipSetDevice(last_device()));
+    use_last_device();
     for (int round = 0; round < 2; round++) {
       int* memory = opened(line.receive<MemoryHandle>());
       SEE(word_at(memory), 40);
@@ -87,8 +87,11 @@ CASE(b41_each_open_needs_a_close) {
   SEE(hipIpcOpenMemHandle(nullptr, handle, lazily), hipErrorInvalidValue);
   SEE(unset == nullptr, true);
   int* memory = opened(handle);
-  CHECK(hipSetDevice(last_device()));
-  in_threads(4, [&](int) { EXPECT(opened(handle) == memory); });
+  use_last_device();
+  in_threads(4, [&](int) {
+    use_last_device();
+    EXPECT(opened(handle) == memory);
+  });
   add<<<1, 1>>>(memory, 1);
   for (int opens = 5; opens > 0; opens--) {
     SEE(word_at(memory), 8);
@@ -316,7 +319,7 @@ CASE(sharing_leaks_nothing) {
 
 CASE(an_event_orders_two_processes_streams) {
   Partner consumer([](Line line) {
-    CHECK(hipSetDevice(last_device()));
+    use_last_device();
     int *word = opened(line.receive<MemoryHandle>()), *copies = host_array(2);
     const hipEvent_t event = opened(line.receive<EventHandle>());
     const hipStream_t stream = new_stream();
@@ -495,7 +498,7 @@ CASE(a_pools_blocks_are_shared) {
     }
     SEE(hipMemPoolDestroy(pool), hipSuccess);
   });
-  CHECK(hipSetDevice(last_device()));
+  use_last_device();
   const hipMemPool_t pool = new_pool(descriptor, last_device());
   importer.send(last_device(), exported(pool));
   for (size_t bytes : {size_t(4), large + 4}) {

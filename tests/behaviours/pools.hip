@@ -2,7 +2,7 @@
 #include "case.h"
 
 #include <linux/filter.h>
-#include <linux/kfd_ioctl.h>
+#include <linux/ioctl.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -412,9 +412,10 @@ CASE(u10_each_call_to_the_driver_fails_in_turn) {
   hipStream_t stream = new_stream();
   SEE(device_works(stream), true);
   const size_t before = free_memory();
-  const unsigned calls[][3] = {{SYS_ioctl, 1, AMDKFD_IOC_ALLOC_MEMORY_OF_GPU},
+  // The ioctls are ALLOC_MEMORY_OF_GPU and MAP_MEMORY_TO_GPU (linux: kfd_ioctl.h).
+  const unsigned calls[][3] = {{SYS_ioctl, 1, _IOWR('K', 0x16, char[40])},
                                {SYS_mmap, 3, MAP_SHARED | MAP_FIXED},
-                               {SYS_ioctl, 1, AMDKFD_IOC_MAP_MEMORY_TO_GPU}};
+                               {SYS_ioctl, 1, _IOWR('K', 0x18, char[24])}};
   for (const auto& call : calls) {
     in_threads(1, [&](int) {
       refuse(call[0], call[1], call[2]);
