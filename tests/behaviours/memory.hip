@@ -331,7 +331,7 @@ CASE_ON("*+*", a_peer_reaches_old_and_new_allocations) {
   SEE(hipDeviceDisablePeerAccess(1), hipSuccess);
   SEE(hipDeviceEnablePeerAccess(1, 0), hipSuccess);
 
-  // A free waits for the peer too.
+  not_on_amd("its free waits only for the owner, and the kernel faults");
   Gate gate(nullptr);
   store<<<1, 1>>>(older[2], 1);
   std::thread opener([&] { let_work_run(), gate.open(); });
