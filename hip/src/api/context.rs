@@ -1,6 +1,6 @@
 //! Contexts. As in AMD's runtime a device has exactly one, so a context is a name for a device.
 
-use super::device::{check_cache_config, check_flags, check_shared_config, reset};
+use super::device::{check_cache_config, check_flags, check_shared_config, reset, synchronize};
 use crate::{
     Out, Result,
     handles::Kind,
@@ -116,9 +116,7 @@ export!(
 
     /// Waits for the work so far on the current device.
     fn hipCtxSynchronize() -> Result {
-        let device = current_device()?;
-        super::graph::capture::forbid_device_wait(device)?;
-        Ok(device.synchronize()?)
+        synchronize(current_device()?)
     }
 
     /// [`hipDeviceGetCacheConfig`](super::hipDeviceGetCacheConfig).

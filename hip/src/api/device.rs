@@ -53,6 +53,11 @@ pub(crate) fn check_shared_config(config: hipSharedMemConfig) -> Result {
     Ok(())
 }
 
+pub(crate) fn synchronize(device: &Device) -> Result {
+    super::graph::capture::forbid_device_wait(device)?;
+    Ok(device.synchronize()?)
+}
+
 pub(crate) fn reset(device: &Device) -> Result {
     super::graph::capture::reset(device)?;
     device.synchronize()?;
@@ -100,9 +105,7 @@ export!(
 
     /// Waits for the work so far on the current device.
     fn hipDeviceSynchronize() -> Result {
-        let device = current_device()?;
-        super::graph::capture::forbid_device_wait(device)?;
-        Ok(device.synchronize()?)
+        synchronize(current_device()?)
     }
 
     /// A device's name, cut to fit.

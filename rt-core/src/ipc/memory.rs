@@ -192,10 +192,7 @@ impl Region for Mapping {
     }
 
     fn free(&self, runtime: &Runtime, address: GpuAddress) -> Result<()> {
-        match self.buffer.is_shared() {
-            true => runtime.synchronize()?,
-            false => runtime.device(self.allocation.class.device)?.synchronize()?,
-        }
+        runtime.wait_for_users(self.allocation.class.device, self.buffer.is_shared())?;
         runtime.remove_region(self.buffer.address()).map(drop).ok_or(Error::NotAllocated(address))
     }
 

@@ -78,14 +78,18 @@ impl Runtime {
                 region.filter(|region| region.find(address).as_ref().is_some_and(is_start));
             return region.ok_or(Error::NotAllocated(address))?.free(self, address);
         };
-        let is_private = found.class.kind == MemoryKind::Device && !buffer.is_shared();
+        let is_shared = found.class.kind != MemoryKind::Device || buffer.is_shared();
         drop(registry);
-        match is_private {
-            true => self.device(found.class.device)?.synchronize()?,
-            false => self.synchronize()?,
-        }
+        self.wait_for_users(found.class.device, is_shared)?;
         // SAFETY: no GPU is using it, and the caller gives it up.
         unsafe { self.free_idle(address) }
+    }
+
+    /// Waits for the work so far that may use some memory of device `owner`: every GPU's, if another
+    /// maps it too.
+    #[inline(always)]
+    pub(crate) fn wait_for_users(&self, owner: usize, is_shared: bool) -> Result<()> {
+        if is_shared { self.synchronize() } else { self.device(owner)?.synchronize() }
     }
 
     /// # Safety

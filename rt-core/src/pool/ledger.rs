@@ -184,7 +184,7 @@ impl Region for Ledger {
 
     fn free(&self, runtime: &Runtime, address: GpuAddress) -> Result<()> {
         let is_shared = self.state.lock().store.is_shared();
-        if is_shared { runtime.synchronize() } else { runtime.device(self.device)?.synchronize() }?;
+        runtime.wait_for_users(self.device, is_shared)?;
         let state = &mut *self.state.lock();
         let (block, _) = state.retire(runtime, address)?;
         state.store.give_back(block);

@@ -1,11 +1,12 @@
 //! Device memory as dma-bufs, for other drivers and interfaces.
 
 use super::{failed, memory::descriptor};
+use crate::api::memory::address_of;
 use crate::handles::{Kind, Table};
 use crate::process::{current_device, process};
 use crate::{Out, Result, types::*};
 use core::ffi::{c_int, c_uint, c_ulonglong, c_void};
-use rt_core::{GpuAddress, ipc::Extent};
+use rt_core::ipc::Extent;
 use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, OwnedFd};
 
 struct ExternalMemory {
@@ -36,7 +37,7 @@ export!(
             "{flags:#x} is not a set of flags for a range"
         );
         require!(bytes > 0, "the range is empty");
-        let address = GpuAddress::new(pointer as u64);
+        let address = address_of(pointer);
         let found = runtime.find(address).ok_or(rt_core::Error::NotAllocated(address))?;
         let skipped = (address - found.address) as usize;
         let available = found.bytes - skipped;

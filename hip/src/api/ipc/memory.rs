@@ -3,6 +3,7 @@
 use super::exporter;
 use super::handle::{Handle, Subject};
 use super::socket::{self, Refusal, Reply};
+use crate::api::memory::address_of;
 use crate::process::{current_device, process, running};
 use crate::{Out, Result, handles::lock, types::*};
 use core::ffi::{c_uint, c_void};
@@ -107,7 +108,7 @@ export!(
     /// Makes a handle with which another process can open the allocation that holds a pointer.
     fn hipIpcGetMemHandle(handle: Out<hipIpcMemHandle_t>, pointer: *mut c_void) -> Result {
         let (runtime, handle) = (&process()?.runtime, handle.required()?);
-        let address = GpuAddress::new(pointer as u64);
+        let address = address_of(pointer);
         let found = runtime.find(address).ok_or(rt_core::Error::NotAllocated(address))?;
         require!(
             (found.class.kind, found.origin) == (MemoryKind::Device, Origin::Allocated),
@@ -139,7 +140,7 @@ export!(
     /// Undoes one open. The last close waits for the GPUs that can reach the memory.
     fn hipIpcCloseMemHandle(pointer: *mut c_void) -> Result {
         process()?;
-        let pointer = GpuAddress::new(pointer as u64);
+        let pointer = address_of(pointer);
         let mut opened = lock(&OPENED);
         let entry = opened.live(pointer).ok_or_else(|| {
             hipErrorInvalidValue

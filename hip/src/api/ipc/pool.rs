@@ -2,11 +2,11 @@
 
 use super::handle::{Handle, Subject};
 use super::{exporter, failed, memory, socket};
+use crate::api::memory::address_of;
 use crate::api::pool::{find, register};
 use crate::process::{current_device, process};
 use crate::{Out, Result, types::*};
 use core::ffi::{c_int, c_uint, c_void};
-use rt_core::GpuAddress;
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::os::fd::{AsRawFd, IntoRawFd};
 
@@ -63,7 +63,7 @@ export!(
     /// Makes a handle with which a process that has imported a pool can open a pointer from it.
     fn hipMemPoolExportPointer(data: Out<hipMemPoolPtrExportData>, pointer: *mut c_void) -> Result {
         let (runtime, data) = (&process()?.runtime, data.required()?);
-        let address = GpuAddress::new(pointer as u64);
+        let address = address_of(pointer);
         let pool = runtime.pool_of(address).filter(|pool| pool.options().exportable);
         let pool = pool.ok_or_else(|| {
             hipErrorInvalidValue
