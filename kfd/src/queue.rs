@@ -1,6 +1,6 @@
 //! User-mode queues and their doorbells.
 
-use crate::{Buffer, Gpu, Result, addresses::Reservation, uapi};
+use crate::{Buffer, Gpu, Mutex, Result, addresses::Reservation, uapi};
 use alloc::sync::Arc;
 use core::ptr::NonNull;
 use volatile::VolatilePtr;
@@ -47,10 +47,17 @@ pub struct QueueMemory {
     pub save_area: Option<SaveArea>,
 }
 
+/// What UPDATE_QUEUE sets, always together.
+#[derive(Clone, Copy)]
+struct Schedule {
+    priority: u32,
+    suspended: bool,
+}
+
 /// A queue that the GPU's scheduler runs. It is destroyed before its memory is freed (Q8).
 pub struct Queue {
     id: u32,
-    priority: u32,
+    schedule: Mutex<Schedule>,
     doorbell: NonNull<u64>,
     memory: QueueMemory,
     gpu: Arc<Gpu>,
@@ -103,7 +110,7 @@ impl Queue {
         let created = unsafe { gpu.driver().file.ioctl(request) }?;
         let mut queue = Self {
             id: created.queue_id,
-            priority,
+            schedule: Mutex::new(gpu.driver().host(), Schedule { priority, suspended: false }),
             doorbell: NonNull::dangling(),
             memory,
             gpu: gpu.clone(),
@@ -147,14 +154,43 @@ impl Queue {
         Ok(())
     }
 
-    /// Takes it off the GPU, or puts it back. Firmware then reads its descriptor anew (S6).
-    pub fn set_running(&self, running: bool) -> Result<()> {
+    /// Takes it off the GPU, saving any waves that run, or puts it back.
+    pub fn set_suspended(&self, suspended: bool) -> Result<()> {
+        self.change(|schedule| Schedule { suspended, ..schedule })
+    }
+
+    /// Whether it has been taken off the GPU.
+    pub fn is_suspended(&self) -> bool {
+        self.schedule.lock().suspended
+    }
+
+    /// Gives it a priority from 0 to 15.
+    pub fn set_priority(&self, priority: u32) -> Result<()> {
+        self.change(|schedule| Schedule { priority, ..schedule })
+    }
+
+    /// Calls `change` while it is off the GPU, and leaves it as suspended as it was. Firmware reads
+    /// its descriptor anew when it comes back (S6).
+    pub fn while_off(&self, change: impl FnOnce()) -> Result<()> {
+        let schedule = self.schedule.lock();
+        self.update(Schedule { suspended: true, ..*schedule })?;
+        change();
+        self.update(*schedule)
+    }
+
+    fn change(&self, change: impl FnOnce(Schedule) -> Schedule) -> Result<()> {
+        let mut schedule = self.schedule.lock();
+        let changed = change(*schedule);
+        self.update(changed).map(|()| *schedule = changed)
+    }
+
+    fn update(&self, schedule: Schedule) -> Result<()> {
         let request = uapi::UpdateQueueArgs {
             ring_base_address: self.memory.ring.address().get(),
             ring_size: self.memory.ring.size() as u32,
             queue_id: self.id,
-            queue_percentage: if running { uapi::KFD_MAX_QUEUE_PERCENTAGE } else { 0 },
-            queue_priority: self.priority,
+            queue_percentage: if schedule.suspended { 0 } else { uapi::KFD_MAX_QUEUE_PERCENTAGE },
+            queue_priority: schedule.priority,
         };
         // SAFETY: the ring is the one that the queue has already.
         unsafe { self.gpu.driver().file.ioctl(request) }?;

@@ -50,6 +50,7 @@ mod module;
 pub mod pool;
 mod properties;
 mod queue;
+pub mod raw;
 mod runtime;
 mod settings;
 mod shape;

@@ -203,17 +203,20 @@ impl Runtime {
                 match queue.serve(&device) {
                     Ok(needed) => served |= needed,
                     Err(cause) => {
-                        if let (Cause::MemoryViolation, Some(system)) = (cause, self.0.system.get())
-                        {
-                            // A page fault traps too, and the driver's report of it has the address.
-                            _ = self.sleep(system, [None, None], PAGE_FAULT_GRACE);
-                        }
+                        self.await_page_fault(cause);
                         self.fail(device.index(), cause);
                     }
                 }
             }
         }
         served
+    }
+
+    /// A page fault traps too, and the driver's report of it has the address.
+    pub(crate) fn await_page_fault(&self, cause: Cause) {
+        if let (Cause::MemoryViolation, Some(system)) = (cause, self.0.system.get()) {
+            _ = self.sleep(system, [None, None], PAGE_FAULT_GRACE);
+        }
     }
 
     /// A failure ends the waits on all GPUs, since one GPU's queues may be waiting for another's.

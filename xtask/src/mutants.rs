@@ -73,7 +73,7 @@ const SITES: &[Site] = &[
     ("PM4's acquire between waves", "graph/commands.rs", "", "scope != Scope::None", &[("all", "false")]),
     ("PM4's first acquire", PM4, "fn encode", "words.extend(acquire(family, Scope::System).iter().copied())", CALL),
     ("PM4's last flush", PM4, "fn encode", "words.extend(Event::CS_PARTIAL_FLUSH.encode()?)", CALL),
-    ("PM4's write-back", PM4, "fn encode", "ReleaseMem::write_back(family)", &[("all", "0")]),
+    ("PM4's write-back", PM4, "fn release", "ReleaseMem::write_back(family)", &[("all", "0")]),
 ];
 
 pub fn run() -> Result<()> {

@@ -10,7 +10,7 @@ use amdgpu_pm4::{
 };
 
 /// Room for the longest sequence.
-pub(super) type Words = heapless::Vec<u32, 64>;
+pub(crate) type Words = heapless::Vec<u32, 64>;
 
 /// Fields of `COMPUTE_PGM_RSRC1` and `COMPUTE_PGM_RSRC2` that compilers leave to firmware (LLVM:
 /// AMDGPUUsage).
@@ -20,7 +20,7 @@ const LDS_SIZE_SHIFT: u32 = 15;
 
 /// What a GPU's dispatches have in common.
 #[derive(Clone, Copy)]
-pub(super) struct Encoder {
+pub(crate) struct Encoder {
     family: Family,
     rsrc1: u32,
     rsrc2: u32,
@@ -57,7 +57,7 @@ impl Encoder {
     }
 
     /// What comes before a dispatch. The queue does it for the first of a batch.
-    pub fn barrier(&self, order: Order, scope: Scope) -> Words {
+    pub(super) fn barrier(&self, order: Order, scope: Scope) -> Words {
         let mut words = Words::new();
         if order == Order::Leads {
             words.extend(Event::CS_PARTIAL_FLUSH.encode().expect("it is a constant"));

@@ -16,13 +16,13 @@ use core::ptr::NonNull;
 
 /// The hidden arguments that belong to the queue that a kernel runs on.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Binding {
+pub(crate) struct Binding {
     pub queue: GpuAddress,
     pub hostcalls: GpuAddress,
 }
 
 #[derive(PartialEq, Eq)]
-pub(super) struct Dispatch {
+pub(crate) struct Dispatch {
     /// Lacks its fences and the address of its arguments.
     pub packet: KernelDispatch,
     pub descriptor: KernelDescriptor,

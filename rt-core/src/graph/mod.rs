@@ -26,8 +26,8 @@
 //! # Ok::<(), rt_core::Error>(())
 //! ```
 
-mod commands;
-mod dispatch;
+pub(crate) mod commands;
+pub(crate) mod dispatch;
 mod executable;
 mod image;
 mod layout;

@@ -17,7 +17,7 @@ use kfd::{Buffer, Errno, PAGE_SIZE, Placement, QueueKind, QueueMemory};
 use zerocopy::FromZeros;
 
 /// The packets in a ring.
-pub(super) const PACKETS: u64 = 4096;
+pub(crate) const PACKETS: u64 = 4096;
 
 // The control page holds the descriptor, and then these.
 const INACTIVE_SIGNAL: usize = size_of::<AmdQueue>();
@@ -25,14 +25,14 @@ const ERROR_WORD: usize = INACTIVE_SIGNAL + size_of::<AmdSignal>();
 
 /// The fields that tell firmware of a queue's scratch (S3, S4).
 #[derive(Clone, Copy)]
-pub(super) struct ScratchFields {
+pub(crate) struct ScratchFields {
     pub base: GpuAddress,
     pub resource: [u32; 4],
     pub tmpring_size: u32,
     pub wave64_lane_bytes: u32,
 }
 
-pub(super) struct AqlQueue {
+pub(crate) struct AqlQueue {
     queue: kfd::Queue,
     /// What the fields hold while the queue has no scratch.
     pub no_scratch: ScratchFields,

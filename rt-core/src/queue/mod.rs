@@ -8,10 +8,13 @@ mod ring;
 mod save_area;
 pub(crate) mod scratch;
 pub(crate) mod sdma;
+mod words;
 
+pub(crate) use hardware::{AqlQueue, PACKETS};
 pub(crate) use milestone::Milestone;
 pub(crate) use pool::{Held, Lease, Purpose, Queues};
 pub(crate) use ring::{Full, MAX_ARGUMENT_BYTES, Marker, Need, Ring};
+pub(crate) use words::WordQueue;
 
 use crate::{
     Cause, Device, Result, callback::Callback, hostcall::Hostcalls, module::Hidden, stream::Class,
@@ -19,7 +22,7 @@ use crate::{
 use alloc::{collections::VecDeque, sync::Arc};
 use amdgpu_pm4::GpuAddress;
 use core::sync::atomic::Ordering::Relaxed;
-use hardware::AqlQueue;
+
 use kfd::{Lazy, Mutex};
 use scratch::Scratch;
 

@@ -5,10 +5,10 @@
 //! the AQL queue's markers cover the work of both.
 
 use super::{
-    Purpose, QueueState,
-    hardware::{self, AqlQueue, PACKETS, ScratchFields},
+    Purpose, QueueState, WordQueue,
+    hardware::{AqlQueue, PACKETS, ScratchFields},
 };
-use crate::{Device, Error, Result, shared_memory::SharedMemory, signal::SignalAt};
+use crate::{Device, Error, Result, signal::SignalAt};
 use alloc::boxed::Box;
 use amdgpu_pm4::{
     Compare, Family, GpuAddress,
@@ -17,15 +17,12 @@ use amdgpu_pm4::{
     pm4::*,
     queue::AmdSignal,
 };
-use core::sync::atomic::Ordering::*;
-use kfd::{Buffer, Errno, PAGE_SIZE, Placement, QueueKind, QueueMemory};
+use kfd::{Buffer, Errno, Placement};
 
-const READ_POINTER: usize = 0;
-const WRITE_POINTER: usize = 64;
 /// The most dwords that one indirect buffer takes in the ring.
 const SUBMISSION_DWORDS: usize = 48;
 /// A submission has two AQL packets, so the AQL ring fills before this one can.
-const RING_DWORDS: u64 = (PACKETS / 2 * SUBMISSION_DWORDS as u64 + 1).next_power_of_two();
+const RING_DWORDS: usize = (PACKETS as usize / 2 * SUBMISSION_DWORDS + 1).next_power_of_two();
 /// tinygrad's, for a wait and for gfx9's acquire.
 const WAIT_POLL_INTERVAL: u16 = 4;
 const ACQUIRE_POLL_INTERVAL: u16 = 10;
@@ -58,6 +55,19 @@ pub(crate) fn acquire(family: Family, scope: Scope) -> AcquireWords {
         .expect("it is a constant")
 }
 
+/// Writes L2 back at the end of the pipeline, and then clears the word at `done`.
+pub(crate) fn release(family: Family, done: GpuAddress) -> ReleaseMem {
+    ReleaseMem {
+        event: Event::CACHE_FLUSH_AND_INV_TS,
+        cache_control: ReleaseMem::write_back(family),
+        data: ReleaseData::Low32,
+        interrupt: Interrupt::None,
+        address: done,
+        value: 0,
+        context_id: 0,
+    }
+}
+
 #[derive(Default)]
 pub(super) enum Companion {
     #[default]
@@ -69,11 +79,9 @@ pub(super) enum Companion {
 
 pub(super) struct Pm4Queue {
     /// Dropped first.
-    queue: kfd::Queue,
+    queue: WordQueue,
     /// One for each slot of the AQL ring, and free whenever that is.
     signals: Buffer,
-    /// In dwords, and never wrapped (Q10).
-    written: u64,
 }
 
 impl Pm4Queue {
@@ -82,26 +90,10 @@ impl Pm4Queue {
         let gpu = device.gpu()?;
         let signal_bytes = PACKETS as usize * size_of::<AmdSignal>();
         let signals = Buffer::new(gpu, Placement::UncachedHost.data(), signal_bytes)?;
-        let allocate = |layout: super::save_area::Layout| {
-            let mut control = Buffer::new(gpu, Placement::UncachedHost.data(), PAGE_SIZE)?;
-            control.initialize(0, [0u8; PAGE_SIZE]);
-            let attention = &device.system()?.attention.event;
-            Ok(QueueMemory {
-                ring: Buffer::new(
-                    gpu,
-                    Placement::UncachedHost.executable(),
-                    4 * RING_DWORDS as usize,
-                )?,
-                control,
-                read_pointer: READ_POINTER,
-                write_pointer: WRITE_POINTER,
-                end_of_pipe: Some(Buffer::new(gpu, Placement::Vram.executable(), PAGE_SIZE)?),
-                save_area: Some(layout.allocate(gpu, owner.error_word(), attention)?),
-            })
-        };
-        // SAFETY: the pointers are equal, so the ring is empty. The owner outlives this queue.
-        let queue = unsafe { hardware::create(device, QueueKind::Pm4, priority, allocate) }?;
-        Ok(Self { queue, signals, written: 0 })
+        // SAFETY: the owner outlives this queue.
+        let queue =
+            unsafe { WordQueue::pm4(device, RING_DWORDS, priority, Some(owner.error_word())) }?;
+        Ok(Self { queue, signals })
     }
 
     /// Arms the signal of the AQL packet at `position`.
@@ -110,17 +102,6 @@ impl Pm4Queue {
             SignalAt(&self.signals, (position % PACKETS) as usize * size_of::<AmdSignal>());
         signal.reset(1, None);
         signal
-    }
-
-    /// A packet may cross the ring's end.
-    fn publish(&mut self, words: &[u32]) {
-        let QueueMemory { ring, control, .. } = self.queue.memory();
-        for (index, &word) in (self.written..).zip(words) {
-            ring.u32_at(4 * (index % RING_DWORDS) as usize).store(word, Relaxed);
-        }
-        self.written += words.len() as u64;
-        control.u64_at(WRITE_POINTER).store(self.written, Release);
-        self.queue.ring_doorbell(self.written);
     }
 }
 
@@ -140,15 +121,6 @@ fn encode(
         // The queue that it waits for may be on the same pipe.
         yields: true,
     };
-    let signal = ReleaseMem {
-        event: Event::CACHE_FLUSH_AND_INV_TS,
-        cache_control: ReleaseMem::write_back(family),
-        data: ReleaseData::Low32,
-        interrupt: Interrupt::None,
-        address: end,
-        value: 0,
-        context_id: 0,
-    };
     let base = GpuAddress::new(scratch.base.get() >> 8);
     let mut words = Submission::new();
     words.extend(wait.encode()?);
@@ -166,7 +138,7 @@ fn encode(
     }
     words.extend(buffer.encode()?);
     words.extend(Event::CS_PARTIAL_FLUSH.encode()?);
-    words.extend(signal.encode()?);
+    words.extend(release(family, end).encode()?);
     Ok(words)
 }
 
@@ -210,9 +182,11 @@ impl QueueState {
             buffer,
         )?;
         let [reached, resume] = signals.map(SignalAt::handle);
-        pm4.publish(&words);
-        // SAFETY: the ring has room, and the signals last as long as it does.
-        unsafe { self.ring.push_handover(reached, resume) };
+        // SAFETY: both rings have room, and the signals last as long as they do.
+        unsafe {
+            pm4.queue.publish(&words);
+            self.ring.push_handover(reached, resume);
+        }
         if let Some(scratch) = scratch {
             self.ring.retain(scratch);
         }

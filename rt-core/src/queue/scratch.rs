@@ -199,10 +199,10 @@ impl Scratch {
         if !self.kept.iter().chain(&self.installed).any(is_over) {
             return Ok(());
         }
-        hardware.driver().set_running(false)?;
-        hardware.set_scratch(&hardware.no_scratch, false);
-        *self = Self::default();
-        Ok(hardware.driver().set_running(true)?)
+        Ok(hardware.driver().while_off(|| {
+            hardware.set_scratch(&hardware.no_scratch, false);
+            *self = Self::default();
+        })?)
     }
 
     /// Answers a stall, if there is one. Firmware has drained the queue by then, so the scratch

@@ -3,28 +3,23 @@
 //! An SDMA ring runs in order, so a copy that waits holds up all behind it. A ring therefore serves
 //! one compute queue at a time, and a copy that finds none free is done by a kernel instead.
 
+use super::WordQueue;
 use crate::{
-    Device, Result,
+    Device, Error, Result,
     copy::{Extent, Pitched, Transfer},
-    shared_memory::SharedMemory,
     signal::Signal,
 };
 use alloc::{sync::Arc, vec::Vec};
-use amdgpu_pm4::{Compare, Family, sdma};
-use core::sync::atomic::Ordering::*;
-use kfd::{
-    Buffer, Errno, PAGE_SIZE, Placement, QueueKind, QueueMemory, uapi::KFD_MAX_QUEUE_PRIORITY,
-};
+use amdgpu_pm4::{Compare, Family, GpuAddress, sdma};
+use kfd::{Errno, uapi::KFD_MAX_QUEUE_PRIORITY};
 
 /// All processes share a dozen or so (Q7), so take few.
 const MAX_RINGS: usize = 3;
-const RING_BYTES: u64 = 64 << 10;
-const READ_POINTER: usize = 0;
-const WRITE_POINTER: usize = 64;
+const RING_DWORDS: usize = 16 << 10;
 /// Two gigabytes' worth of linear packets fill less than a quarter of a ring.
 pub(crate) const MAX_COPY_BYTES: usize = 2 << 30;
 /// A box that takes more packets than this is left to a kernel.
-const MAX_TILES: usize = RING_BYTES as usize / 4 / (4 * sdma::CopyRect::DWORDS);
+const MAX_TILES: usize = RING_DWORDS / 4 / sdma::CopyRect::DWORDS;
 
 /// One copy and its place in a stream.
 pub(crate) struct Job<'a> {
@@ -37,53 +32,19 @@ pub(crate) struct Job<'a> {
 }
 
 struct SdmaRing {
-    queue: kfd::Queue,
-    /// In bytes, and never wrapped (Q10).
-    written: u64,
+    queue: WordQueue,
     /// The compute queue of the last copy, and that copy's signal.
     last: Option<(usize, Arc<Signal>)>,
 }
 
 impl SdmaRing {
     fn new(device: &Device) -> Result<Option<Self>> {
-        let gpu = device.gpu()?;
-        let ring = Buffer::new(gpu, Placement::UncachedHost.executable(), RING_BYTES as usize)?;
-        let mut control = Buffer::new(gpu, Placement::UncachedHost.data(), PAGE_SIZE)?;
-        control.initialize(0, [0u8; PAGE_SIZE]);
-        let memory = QueueMemory {
-            ring,
-            control,
-            read_pointer: READ_POINTER,
-            write_pointer: WRITE_POINTER,
-            end_of_pipe: None,
-            save_area: None,
-        };
-        // SAFETY: the pointers are equal, so the ring is empty.
-        match unsafe { kfd::Queue::new(gpu, QueueKind::Sdma, KFD_MAX_QUEUE_PRIORITY, memory) } {
-            Err(error) if matches!(error.errno, Errno::ENOMEM | Errno::ENOSPC) => Ok(None),
-            queue => Ok(Some(Self { queue: queue?, written: 0, last: None })),
+        match WordQueue::sdma(device, RING_DWORDS, KFD_MAX_QUEUE_PRIORITY) {
+            Err(Error::Driver(error)) if matches!(error.errno, Errno::ENOMEM | Errno::ENOSPC) => {
+                Ok(None)
+            }
+            queue => Ok(Some(Self { queue: queue?, last: None })),
         }
-    }
-
-    /// Returns false if the ring has no room.
-    fn publish(&mut self, words: &[u32]) -> bool {
-        let QueueMemory { ring, control, .. } = self.queue.memory();
-        let bytes = size_of_val(words) as u64;
-        // No packet may cross the end, and the ring may never be quite full (Q17).
-        let to_end = RING_BYTES - self.written % RING_BYTES;
-        let padding = if bytes > to_end { to_end } else { 0 };
-        if self.written + padding + bytes >= control.u64_at(READ_POINTER).load(Acquire) + RING_BYTES
-        {
-            return false;
-        }
-        let nops = core::iter::repeat_n(&0, padding as usize / 4);
-        for &word in nops.chain(words) {
-            ring.u32_at((self.written % RING_BYTES) as usize).store(word, Relaxed);
-            self.written += 4;
-        }
-        control.u64_at(WRITE_POINTER).store(self.written, Release);
-        self.queue.ring_doorbell(self.written);
-        true
     }
 }
 
@@ -109,9 +70,11 @@ impl CopyEngines {
         }
         let Some(index) = self.borrow(device, job.queue)? else { return Ok(None) };
         let ring = &mut self.rings[index];
-        if !ring.publish(&self.words) {
+        if !ring.queue.has_room(self.words.len()) {
             return Ok(None);
         }
+        // SAFETY: the ring has room and keeps the copy's signal. The caller promises the rest.
+        unsafe { ring.queue.publish(&self.words) };
         ring.last = Some((job.queue, done.clone()));
         Ok(Some(done))
     }
@@ -136,28 +99,42 @@ impl CopyEngines {
     /// it needs no interrupt; and it has one writer, so a fence serves with or without atomics.
     fn encode(&mut self, device: &Device, job: &Job, done: &Signal) -> Result<bool> {
         let family = device.generation().family;
-        // On gfx9 SDMA does not go through the L2 cache.
-        let through_l2 = family != Family::Gfx9;
         let words = &mut self.words;
         words.clear();
         if let Some(after) = job.after {
             words.extend(sdma::Poll::new(after.value_address(), Compare::Equal, 0).encode()?);
         }
-        if !device.host_link().xgmi {
-            words.extend(sdma::HDP_FLUSH);
-        }
-        if through_l2 {
-            words.extend(sdma::Gcr::INVALIDATE.encode()?);
-        }
+        encode_acquire(device, words)?;
         if !encode_copy(family, job.copy, words)? {
             return Ok(false);
         }
-        if through_l2 {
-            words.extend(sdma::Gcr::WRITE_BACK.encode()?);
-        }
-        words.extend(sdma::Fence::new(family, done.value_address(), 0).encode()?);
+        encode_release(family, done.value_address(), words)?;
         Ok(true)
     }
+}
+
+/// Lets later packets see what the host and kernels have written.
+pub(crate) fn encode_acquire(device: &Device, words: &mut Vec<u32>) -> Result<()> {
+    if !device.host_link().xgmi {
+        words.extend(sdma::HDP_FLUSH);
+    }
+    if goes_through_l2(device.generation().family) {
+        words.extend(sdma::Gcr::INVALIDATE.encode()?);
+    }
+    Ok(())
+}
+
+/// Clears the word at `done` once the writes of earlier packets are visible to all.
+pub(crate) fn encode_release(family: Family, done: GpuAddress, words: &mut Vec<u32>) -> Result<()> {
+    if goes_through_l2(family) {
+        words.extend(sdma::Gcr::WRITE_BACK.encode()?);
+    }
+    words.extend(sdma::Fence::new(family, done, 0).encode()?);
+    Ok(())
+}
+
+fn goes_through_l2(family: Family) -> bool {
+    family != Family::Gfx9
 }
 
 /// Returns false if the engine cannot address the copy.

@@ -13,6 +13,7 @@ mod memory;
 mod model;
 mod pinning;
 mod pools;
+mod raw;
 mod resources;
 mod rig;
 mod scratch;

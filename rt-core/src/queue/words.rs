@@ -1,0 +1,118 @@
+//! PM4 and SDMA queues as the driver and the firmware see them: rings of dwords.
+
+use super::{hardware, save_area};
+use crate::{Device, Result, shared_memory::SharedMemory};
+use amdgpu_pm4::GpuAddress;
+use core::sync::atomic::Ordering::*;
+use kfd::{Buffer, PAGE_SIZE, Placement, QueueKind, QueueMemory};
+
+// Offsets in the control page.
+const READ_POINTER: usize = 0;
+const WRITE_POINTER: usize = 64;
+const ERROR_WORD: usize = 128;
+
+pub(crate) struct WordQueue {
+    queue: kfd::Queue,
+    kind: QueueKind,
+    /// In dwords, and never wrapped (Q10).
+    written: u64,
+}
+
+impl WordQueue {
+    pub fn sdma(device: &Device, dwords: usize, priority: u32) -> Result<Self> {
+        let (kind, memory) = (QueueKind::Sdma, allocate(device, dwords)?);
+        // SAFETY: the pointers are equal, so the ring is empty.
+        let queue = unsafe { kfd::Queue::new(device.gpu()?, kind, priority, memory) }?;
+        Ok(Self { queue, kind, written: 0 })
+    }
+
+    /// The driver reports the queue's errors at `error_word`, or else in [`errors`](Self::errors).
+    ///
+    /// # Safety
+    ///
+    /// That word outlives the queue.
+    pub unsafe fn pm4(
+        device: &Device,
+        dwords: usize,
+        priority: u32,
+        error_word: Option<GpuAddress>,
+    ) -> Result<Self> {
+        let (kind, gpu) = (QueueKind::Pm4, device.gpu()?);
+        let allocate = |layout: save_area::Layout| {
+            let memory = allocate(device, dwords)?;
+            let error_word = error_word.unwrap_or(memory.control.address() + ERROR_WORD as u64);
+            let attention = &device.system()?.attention.event;
+            Ok(QueueMemory {
+                end_of_pipe: Some(Buffer::new(gpu, Placement::Vram.executable(), PAGE_SIZE)?),
+                save_area: Some(layout.allocate(gpu, error_word, attention)?),
+                ..memory
+            })
+        };
+        // SAFETY: the pointers are equal, so the ring is empty. The caller vouches for the word.
+        let queue = unsafe { hardware::create(device, kind, priority, allocate) }?;
+        Ok(Self { queue, kind, written: 0 })
+    }
+
+    pub fn driver(&self) -> &kfd::Queue {
+        &self.queue
+    }
+
+    /// The exceptions that the driver has reported (Q6).
+    pub fn errors(&self) -> u64 {
+        self.queue.memory().control.u64_at(ERROR_WORD).load(Acquire)
+    }
+
+    fn dwords(&self) -> u64 {
+        self.queue.memory().ring.size() as u64 / 4
+    }
+
+    /// The NOPs before `dwords` more: only PM4's packets may cross the ring's end (Q17).
+    fn padding(&self, dwords: usize) -> usize {
+        let to_end = (self.dwords() - self.written % self.dwords()) as usize;
+        if self.kind == QueueKind::Sdma && dwords > to_end { to_end } else { 0 }
+    }
+
+    /// Whether `dwords` more fit. The ring may never be quite full (Q17).
+    pub fn has_room(&self, dwords: usize) -> bool {
+        let control = &self.queue.memory().control;
+        let read = match self.kind {
+            QueueKind::Sdma => control.u64_at(READ_POINTER).load(Acquire) / 4,
+            _ => control.u32_at(READ_POINTER).load(Acquire).into(),
+        };
+        let unread = self.written.wrapping_sub(read) % self.dwords();
+        unread + ((self.padding(dwords) + dwords) as u64) < self.dwords()
+    }
+
+    /// Hands whole packets to the GPU with one doorbell.
+    ///
+    /// # Safety
+    ///
+    /// The ring has room, and all that the packets name stays valid until they complete.
+    pub unsafe fn publish(&mut self, words: &[u32]) {
+        let QueueMemory { ring, control, .. } = self.queue.memory();
+        let nops = core::iter::repeat_n(&0, self.padding(words.len()));
+        for &word in nops.chain(words) {
+            ring.u32_at(4 * (self.written % self.dwords()) as usize).store(word, Relaxed);
+            self.written += 1;
+        }
+        // SDMA counts bytes (Q10).
+        let pointer = if self.kind == QueueKind::Sdma { 4 * self.written } else { self.written };
+        control.u64_at(WRITE_POINTER).store(pointer, Release);
+        self.queue.ring_doorbell(pointer);
+    }
+}
+
+fn allocate(device: &Device, dwords: usize) -> Result<QueueMemory> {
+    let gpu = device.gpu()?;
+    let ring = Buffer::new(gpu, Placement::UncachedHost.executable(), 4 * dwords)?;
+    let mut control = Buffer::new(gpu, Placement::UncachedHost.data(), PAGE_SIZE)?;
+    control.initialize(0, [0u8; PAGE_SIZE]);
+    Ok(QueueMemory {
+        ring,
+        control,
+        read_pointer: READ_POINTER,
+        write_pointer: WRITE_POINTER,
+        end_of_pipe: None,
+        save_area: None,
+    })
+}
