@@ -6,6 +6,7 @@ mod case;
 mod directed;
 mod kfdtest;
 mod report;
+mod software;
 mod tinygrad;
 
 use crate::{cargo, dist};
@@ -23,7 +24,7 @@ const TARGETS: [&str; 2] = ["gfx1100", "gfx942"];
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Conformance {
     #[command(subcommand)]
-    directed: Option<directed::Subcommand>,
+    on_ours: Option<OnOurs>,
     /// The suites to run [default: all]
     #[arg(value_name = "SUITE", ignore_case = true)]
     suites: Vec<Suite>,
@@ -36,6 +37,14 @@ pub struct Conformance {
     /// Also run the cases that have already passed on this build of the simulator
     #[arg(long)]
     again: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum OnOurs {
+    /// Run AMD's directed tests of HIP on our runtime, and compare with AMD's
+    Directed(directed::Directed),
+    /// Run libraries and frameworks that others built on our runtime, and on AMD's
+    Software(software::Software),
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -81,14 +90,22 @@ impl Conformance {
 
     /// The development profile optimises the simulator, and rebuilds far sooner after a fix.
     pub fn run(self) -> Result<()> {
+        if let Some(OnOurs::Software(software)) = &self.on_ours
+            && let Some(bellpull) = &software.bellpull
+        {
+            let bellpull = std::path::absolute(bellpull)?;
+            return self.run_on(bellpull);
+        }
         let target = workspace().join("target");
         cargo().args(["build", "--package=bellpull", "--target-dir"]).arg(&target).run()?;
         self.run_on(target.join("debug/bellpull"))
     }
 
     fn run_on(self, bellpull: PathBuf) -> Result<()> {
-        if let Some(directed::Subcommand::Directed(directed)) = self.directed {
-            return directed.run(bellpull);
+        match self.on_ours {
+            Some(OnOurs::Directed(directed)) => return directed.run(bellpull),
+            Some(OnOurs::Software(software)) => return software.run(bellpull),
+            None => {}
         }
         let suites = match &self.suites[..] {
             [] if self.quick => &[Suite::Hip6],

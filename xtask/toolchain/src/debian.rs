@@ -1,11 +1,11 @@
 //! Debian's packages: those of the system, and those of other suites, which never touch it.
 
 use crate::{Run, cache};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 /// Installs packages on the system, through sudo unless we are root.
 pub fn install(packages: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<()> {
@@ -57,14 +57,20 @@ pub enum Suite {
 impl Suite {
     /// A folder that holds the files of `packages` (`name` or `name=version*`) alone.
     pub fn unpack(self, packages: &[&str]) -> Result<PathBuf> {
-        self.fetch("packages", packages, &["download"], unpack_binaries)
+        self.fetch("packages", packages, &["download"], |folder| unpack_binaries(folder, &[]))
+    }
+
+    /// As [`Self::unpack`], less the files that match any of tar's patterns in `unwanted`. These
+    /// must be the same whenever the packages are.
+    pub fn unpack_without(self, packages: &[&str], unwanted: &[&str]) -> Result<PathBuf> {
+        self.fetch("parts", packages, &["download"], |folder| unpack_binaries(folder, unwanted))
     }
 
     /// A folder that holds the files of `packages` and of all that they need, down to libc. Run
     /// its programs through [`Libraries::of_root`](crate::Libraries::of_root).
     pub fn unpack_with_dependencies(self, packages: &[&str]) -> Result<PathBuf> {
         let download = ["install", "--yes", "--download-only", "--no-install-recommends"];
-        self.fetch("roots", packages, &download, unpack_binaries)
+        self.fetch("roots", packages, &download, |folder| unpack_binaries(folder, &[]))
     }
 
     /// A folder that holds a source package's upstream tarballs, still packed.
@@ -86,7 +92,7 @@ impl Suite {
         kind: &str,
         packages: &[&str],
         download: &[&str],
-        finish: fn(&Path) -> Result<()>,
+        finish: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<PathBuf> {
         let suite = self.name();
         cache::cached(&format!("debian/{suite}/{kind}/{}", cache::name_for(packages)), |folder| {
@@ -152,9 +158,19 @@ fn record_versions(folder: &Path) -> Result<()> {
     Ok(fs::write(folder.join("versions"), lines)?)
 }
 
-fn unpack_binaries(folder: &Path) -> Result<()> {
+fn unpack_binaries(folder: &Path, unwanted: &[&str]) -> Result<()> {
     for package in downloads(folder, &["deb"])? {
-        Command::new("dpkg").arg("--extract").arg(&package).arg(folder).read()?;
+        let mut dpkg = Command::new("dpkg");
+        let mut dpkg = dpkg.arg("--fsys-tarfile").arg(&package).stdout(Stdio::piped()).spawn()?;
+        let mut tar = Command::new("tar");
+        tar.arg("--extract").args(unwanted.iter().map(|pattern| format!("--exclude={pattern}")));
+        let extracted =
+            tar.stdin(dpkg.stdout.take().expect("it is piped")).current_dir(folder).read();
+        // While the command holds the pipe, dpkg would wait for ever on a tar that has failed.
+        drop(tar);
+        let status = dpkg.wait()?;
+        extracted?;
+        ensure!(status.success(), "dpkg cannot read {} ({status})", package.display());
         fs::remove_file(package)?;
     }
     Ok(())

@@ -14,12 +14,6 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use tree::{Source, Tree};
 
-#[derive(clap::Subcommand)]
-pub enum Subcommand {
-    /// Run AMD's directed tests of HIP on our runtime, and compare with AMD's
-    Directed(Directed),
-}
-
 #[derive(clap::Args)]
 pub struct Directed {
     /// [default: both]
