@@ -5,6 +5,7 @@ mod bare;
 mod behaviours;
 mod descriptors;
 mod dist;
+mod examples;
 mod library;
 mod programs;
 mod spirv;
