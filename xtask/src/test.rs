@@ -11,21 +11,27 @@ pub struct Test {
     /// Install compilers, headers and AMD's runtimes, and run the tests that need them too
     #[arg(long)]
     all: bool,
+    /// The same, without the tests that need only Rust
+    #[arg(long, conflicts_with = "all")]
+    rest: bool,
 }
 
 impl Test {
     pub fn run(self) -> Result<()> {
-        if self.all {
+        let needs_tools = self.all || self.rest;
+        if needs_tools {
             toolchain::install_all()?;
             kernels::run(true)?;
         }
-        no_std::prove()?;
+        if !self.rest {
+            no_std::prove()?;
+        }
         dist::run()?;
 
         let mut tests = cargo();
         tests.args(["test", "--workspace", "--no-fail-fast", "--"]);
-        let mut tests =
-            tests.args(self.all.then_some("--include-ignored")).stdout(Stdio::piped()).spawn()?;
+        tests.args(self.all.then_some("--include-ignored")).args(self.rest.then_some("--ignored"));
+        let mut tests = tests.stdout(Stdio::piped()).spawn()?;
         let mut tally = Tally::default();
         for line in BufReader::new(tests.stdout.take().expect("it is piped")).split(b'\n') {
             let line = String::from_utf8_lossy(&line?).into_owned();
@@ -33,7 +39,7 @@ impl Test {
             tally.count(&line);
         }
         let status = tests.wait()?;
-        let conformance = if self.all { Conformance::run_quick() } else { Ok(()) };
+        let conformance = if needs_tools { Conformance::run_quick() } else { Ok(()) };
         print!("{tally}");
         ensure!(status.success(), "the tests failed");
         conformance
