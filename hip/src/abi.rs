@@ -2,9 +2,9 @@
 //!
 //! The code is compiled once. The link of each library chooses its row.
 
-use crate::api_ids;
+use crate::dispatch;
 use crate::types::*;
-use core::ffi::{CStr, c_int};
+use core::ffi::c_int;
 
 /// The behaviours and layouts of one major version of HIP.
 #[derive(Debug)]
@@ -28,8 +28,8 @@ pub struct Abi {
     /// Whether a texture may be empty, and a bad one has assorted codes rather than
     /// `hipErrorInvalidValue`.
     pub textures_follow_cuda: bool,
-    /// The tracers' numbers for functions, after those that all versions share.
-    pub later_api_ids: &'static [&'static CStr],
+    /// The size of its dispatch table, and what tracers know of its functions.
+    pub dispatch: dispatch::Version,
 }
 
 /// HIP 6.4.3.
@@ -43,7 +43,7 @@ pub static HIP_6: Abi = Abi {
     pointers_have_contexts: false,
     has_driver_fill_type: true,
     textures_follow_cuda: false,
-    later_api_ids: api_ids::REST_OF_6,
+    dispatch: dispatch::HIP_6,
 };
 
 /// HIP 7.2.4.
@@ -57,7 +57,7 @@ pub static HIP_7: Abi = Abi {
     pointers_have_contexts: true,
     has_driver_fill_type: false,
     textures_follow_cuda: true,
-    later_api_ids: api_ids::REST_OF_7,
+    dispatch: dispatch::HIP_7,
 };
 
 impl Abi {

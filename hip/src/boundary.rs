@@ -14,6 +14,9 @@ pub type Result<T = (), E = Error> = core::result::Result<T, E>;
 /// Defines functions of the C interface. No panic leaves them. One that returns [`Result`] gives C
 /// a `hipError_t`, which becomes the thread's last result.
 ///
+/// What it defines is the function's body. C reaches that through the entry that a line of
+/// `dispatch/functions.s` makes, and Rust calls it directly, unseen by tools.
+///
 /// Call it with parentheses, inside which rustfmt works.
 macro_rules! export {
     ($(
@@ -25,7 +28,7 @@ macro_rules! export {
         /// # Safety
         ///
         /// Each pointer is null, or valid for the use that HIP's documentation gives it.
-        #[unsafe(no_mangle)]
+        #[unsafe(export_name = concat!("bellpull_", stringify!($name)))]
         pub unsafe extern "C" fn $name($($argument: $type),*)
             $(-> <$returned as $crate::boundary::Returned>::C)?
         {

@@ -2,7 +2,8 @@
 //! result.
 //!
 //! The files in `exports/` list the symbols of each soname, with their versions. Every one of them
-//! is defined once: by `export!` in [`api`], or by a line of `unsupported.rs`.
+//! is a line of `dispatch/functions.s`, which leads to its body: that is defined by `export!`, or by a
+//! line of `unsupported.rs`.
 
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, reason = "HIP's names")]
 
@@ -15,8 +16,8 @@ mod unsupported;
 
 pub mod abi;
 pub mod api;
-mod api_ids;
 mod comgr;
+mod dispatch;
 mod handles;
 mod hazards;
 mod hiprtc;
@@ -25,6 +26,7 @@ mod process;
 mod registry;
 mod spirv;
 mod thread;
+mod tools;
 pub mod types;
 
 pub use boundary::{Out, Result, Text, report};

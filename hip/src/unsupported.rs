@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 // Under the System V ABI the caller removes the arguments, so these need not declare theirs.
 macro_rules! unsupported {
     ($type:ty = $failure:expr; $($name:ident)*) => {$(
-        #[unsafe(no_mangle)]
+        #[unsafe(export_name = concat!("bellpull_", stringify!($name)))]
         extern "C" fn $name() -> $type {
             static REPORTED: core::sync::atomic::AtomicBool = core::sync::atomic::AtomicBool::new(false);
             $crate::unsupported::refuse(stringify!($name), &REPORTED);
@@ -29,13 +29,14 @@ pub fn refuse(function: &str, reported: &AtomicBool) {
 unsupported! {
     () = ();
     __hipGetPCH
-    hipRegisterTracerCallback
 }
 
 unsupported! {
     hipError_t = hipErrorNotSupported;
     hipCtxGetApiVersion
     hipDestroyExternalSemaphore
+    hipExtHostAlloc
+    hipExternalMemoryGetMappedMipmappedArray
     hipGLGetDevices
     hipGetDriverEntryPoint
     hipGetDriverEntryPoint_spt

@@ -9,4 +9,5 @@ mod examples;
 mod library;
 mod programs;
 mod spirv;
+mod tools;
 mod traces;

@@ -2,8 +2,8 @@
 
 use crate::abi::Abi;
 use crate::types::*;
-use crate::{Out, Result, api_ids};
-use core::ffi::{c_char, c_int, c_uint};
+use crate::{Out, Result};
+use core::ffi::{CStr, c_char, c_int, c_uint};
 use half::f16;
 
 export!(
@@ -32,15 +32,9 @@ export!(
         0
     }
 
-    /// The name of the function that tracers know by this number.
-    fn hipApiName(id: u32) -> *const c_char {
-        let mut names = api_ids::COMMON.iter().chain(Abi::current().later_api_ids);
-        names.nth(id as usize).map_or(c"unknown", |name| name).as_ptr()
-    }
-
     /// The name of the kind of GPU work that tracers know by this number.
     fn hipGetCmdName(kind: c_uint) -> *const c_char {
-        api_ids::command_name(kind).as_ptr()
+        command_name(kind).as_ptr()
     }
 
     /// Describes an array element by the bits in each of its channels.
@@ -64,3 +58,43 @@ export!(
         f16::from_bits(bits).to_f32()
     }
 );
+
+/// Kinds of work are numbered as OpenCL's `CL_COMMAND_*`, with additions of AMD's.
+fn command_name(kind: u32) -> &'static CStr {
+    match kind {
+        0 => c"InternalMarker",
+        0x11f0 => c"KernelExecution",
+        0x11f1 => c"Task",
+        0x11f2 => c"NativeKernel",
+        0x11f3 => c"CopyDeviceToHost",
+        0x11f4 => c"CopyHostToDevice",
+        0x11f5 => c"CopyDeviceToDevice",
+        0x11f6 => c"ReadImage",
+        0x11f7 => c"WriteImage",
+        0x11f8 => c"CopyImage",
+        0x11f9 => c"CopyImageToBuffer",
+        0x11fa => c"CopyBufferToImage",
+        0x11fb => c"MapBuffer",
+        0x11fc => c"MapImage",
+        0x11fd => c"UnmapMemObject",
+        0x11fe => c"Marker",
+        0x11ff => c"AcquireGLObjects",
+        0x1200 => c"ReleaseGLObjects",
+        0x1201 => c"CopyDeviceToHost2D",
+        0x1202 => c"CopyHostToDevice2D",
+        0x1203 => c"CopyDeviceToDevice2D",
+        0x1204 => c"User",
+        0x1205 => c"Barrier",
+        0x1206 => c"MigrateMemObjects",
+        0x1207 => c"FillBuffer",
+        0x1208 => c"FillImage",
+        0x1209 => c"SvmFree",
+        0x120a => c"SvmMemcpy",
+        0x120b => c"SvmMemFill",
+        0x120c => c"SvmMap",
+        0x120d => c"SvmUnmap",
+        0x4501 => c"StreamWait",
+        0x4502 => c"StreamWrite",
+        _ => c"Unknown command kind",
+    }
+}

@@ -1,0 +1,47 @@
+//! What may watch a program's calls: the API log, a trace, and profilers (B56 to B58).
+//!
+//! With none of them, nothing here runs after the first call.
+
+mod arguments;
+mod log;
+mod rocprofiler;
+pub mod roctracer;
+
+use crate::{
+    dispatch::{self, Call, Index},
+    handles::lock,
+};
+use std::{ffi::OsString, sync::Mutex};
+
+/// Starts the tools that the environment asks for. It runs once, inside the first call.
+pub fn attach() {
+    log::start();
+    rocprofiler::register();
+    update_hooks();
+}
+
+fn update_hooks() {
+    static UPDATING: Mutex<()> = Mutex::new(());
+    let _alone = lock(&UPDATING);
+    dispatch::set_hooks(want);
+}
+
+/// Whether calls of a function must go to [`observe`].
+pub fn want(_: Index) -> bool {
+    log::is_on() || roctracer::is_on()
+}
+
+/// Makes a call under the eyes of each tool, and gives the register that holds its result.
+pub fn observe(call: &Call) -> u64 {
+    // SAFETY: each tool calls what it is given once.
+    let proceed = || unsafe { call.proceed() };
+    log::around(call, || roctracer::around(call, proceed))
+}
+
+/// An environment variable that is not empty. These name files to write and code to load, so a
+/// program with more rights than its user ignores them.
+fn variable(name: &str) -> Option<OsString> {
+    // SAFETY: the call only reads.
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty() && unsafe { libc::getauxval(libc::AT_SECURE) } == 0)
+}
