@@ -38,6 +38,14 @@ pub use vm_heap_array::VmHeapArray;
 
 use core::ops::Range;
 
+/// A hash map for keys that no adversary picks, such as addresses and ids.
+pub type NumberMap<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
+
+/// An empty [`NumberMap`], which has allocated nothing.
+pub const fn number_map<K, V>() -> NumberMap<K, V> {
+    NumberMap::with_hasher(rustc_hash::FxBuildHasher)
+}
+
 /// What freeing an allocation did.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Freed {

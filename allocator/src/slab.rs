@@ -3,10 +3,9 @@
 //! A slab is cut into runs, and a run in use is cut into slots of one size. Each size has a list
 //! of its runs that have room, and runs with no size are spare.
 
-use crate::{Error, Freed};
+use crate::{Error, Freed, NumberMap, number_map};
 use alloc::vec::Vec;
 use core::{array, ops::Range};
-use hashbrown::HashTable;
 
 /// The size and alignment of a slab: one large GPU page.
 pub const SLAB_BYTES: u64 = 2 << 20;
@@ -40,11 +39,6 @@ fn class_of(bytes: u32) -> (usize, u32) {
     }
 }
 
-#[inline]
-fn hash(slab_base: u64) -> u64 {
-    (slab_base / SLAB_BYTES).wrapping_mul(0x9E37_79B9_7F4A_7C15)
-}
-
 /// Serves sizes up to [`MAX_SMALL_BYTES`] from slabs, each of which has an owner of type `T`:
 /// typically the buffer behind it.
 ///
@@ -68,8 +62,8 @@ pub struct SlabAllocator<T> {
     slabs: Vec<Slab<T>>,
     /// Slab `i` has the runs from `i * RUNS_PER_SLAB`.
     runs: Vec<Run>,
-    /// Each slab's base and index.
-    by_base: HashTable<(u64, usize)>,
+    /// Each slab's index.
+    by_base: NumberMap<u64, usize>,
     /// The indexes of slabs that have been removed.
     vacant: Vec<usize>,
     /// The runs with room, by class, and then the spare ones. Each is drawn on from its end.
@@ -119,7 +113,7 @@ impl<T> SlabAllocator<T> {
         Self {
             slabs: Vec::new(),
             runs: Vec::new(),
-            by_base: HashTable::new(),
+            by_base: number_map(),
             vacant: Vec::new(),
             lists: [const { Vec::new() }; CLASSES + 1],
         }
@@ -137,7 +131,7 @@ impl<T> SlabAllocator<T> {
             self.slabs.len() - 1
         });
         self.slabs[slab].owner = Some(owner);
-        self.by_base.insert_unique(hash(base), (base, slab), |&(base, _)| hash(base));
+        self.by_base.insert(base, slab);
         for nth in (0..RUNS_PER_SLAB).rev() {
             let run = slab * RUNS_PER_SLAB + nth;
             self.runs[run].base = base + nth as u64 * u64::from(RUN_BYTES);
@@ -148,14 +142,14 @@ impl<T> SlabAllocator<T> {
 
     /// The bases of the slabs in which nothing is allocated. This visits every slab.
     pub fn idle_slabs(&self) -> impl Iterator<Item = u64> {
-        self.by_base.iter().filter(|&&(_, slab)| self.slabs[slab].live == 0).map(|&(base, _)| base)
+        self.by_base.iter().filter(|&(_, &slab)| self.slabs[slab].live == 0).map(|(&base, _)| base)
     }
 
     /// Takes back the idle slab at `base`, and returns its owner.
     pub fn remove_slab(&mut self, base: u64) -> Result<T, Error> {
-        let is_idle = |&(found, slab): &(u64, usize)| found == base && self.slabs[slab].live == 0;
-        let entry = self.by_base.find_entry(hash(base), is_idle).or(Err(Error::NotIdle(base)))?;
-        let ((_, slab), _) = entry.remove();
+        let idle = self.slab_at(base).filter(|&slab| self.slabs[slab].live == 0);
+        let slab = idle.ok_or(Error::NotIdle(base))?;
+        self.by_base.remove(&base);
         for run in slab * RUNS_PER_SLAB..(slab + 1) * RUNS_PER_SLAB {
             self.unlist(run);
             self.runs[run] = Run::default();
@@ -229,7 +223,7 @@ impl<T> SlabAllocator<T> {
 
     #[inline]
     fn slab_at(&self, base: u64) -> Option<usize> {
-        self.by_base.find(hash(base), |&(found, _)| found == base).map(|&(_, slab)| slab)
+        self.by_base.get(&base).copied()
     }
 
     #[inline]

@@ -61,6 +61,7 @@ impl Device {
     }
 
     /// [`allocate`](Self::allocate) of any backing.
+    #[inline]
     pub fn allocate_in(&self, backing: Backing, tag: u32, bytes: usize) -> Result<GpuAddress> {
         self.allocate_from(self.supply(backing, tag), bytes)
     }
@@ -71,6 +72,7 @@ impl Device {
         self.allocate_anew(self.supply(Backing::Device, 0), None, bytes)
     }
 
+    #[inline]
     pub(super) fn supply(&self, backing: Backing, tag: u32) -> Supply {
         let near = || self.host_link().numa_node;
         let (kind, node) = match backing {
@@ -84,6 +86,7 @@ impl Device {
         Supply { class, origin: Origin::Allocated, backing, node }
     }
 
+    #[inline]
     pub(super) fn allocate_from(&self, supply: Supply, bytes: usize) -> Result<GpuAddress> {
         let (runtime, wanted) = (self.runtime(), bytes.max(1) as u64);
         runtime.check()?;
@@ -93,10 +96,20 @@ impl Device {
         {
             return Ok(GpuAddress::new(address));
         }
+        self.allocate_or_wait(supply, tier, bytes)
+    }
+
+    #[cold]
+    fn allocate_or_wait(
+        &self,
+        supply: Supply,
+        tier: Option<Tier>,
+        bytes: usize,
+    ) -> Result<GpuAddress> {
         match self.allocate_anew(supply, tier, bytes) {
             // Work in flight may hold scratch, and memory that was freed in stream order. What is
             // left may then be less than a slab.
-            Err(Error::OutOfMemory { .. }) if self.could_ever_hold(supply, wanted)? => {
+            Err(Error::OutOfMemory { .. }) if self.could_ever_hold(supply, bytes as u64)? => {
                 self.synchronize()?;
                 self.allocate_anew(supply, None, bytes)
             }

@@ -84,16 +84,19 @@ impl Allocation {
     }
 
     /// What kernels call an address of this allocation.
+    #[inline]
     pub fn for_gpu(&self, address: GpuAddress) -> GpuAddress {
         GpuAddress::new(self.starts[0] + (address - self.address))
     }
 
     /// What the CPU calls an address of this allocation.
+    #[inline]
     pub fn for_host(&self, address: GpuAddress) -> *mut u8 {
         ptr::with_exposed_provenance_mut((self.starts[1] + (address - self.address)) as usize)
     }
 
     /// Refuses a range that starts in this allocation and does not end in it.
+    #[inline]
     pub fn check_extent(&self, address: GpuAddress, bytes: usize) -> crate::Result<()> {
         let available = self.bytes - (address - self.address) as usize;
         if bytes > available {

@@ -20,6 +20,7 @@ impl Tier {
     pub const BUFFER_BYTES: usize = SLAB_BYTES as usize;
 
     /// None if the size is worth a buffer of its own.
+    #[inline]
     pub fn of(bytes: u64) -> Option<Self> {
         if bytes <= MAX_SMALL_BYTES {
             Some(Self::Small)
@@ -50,6 +51,7 @@ impl Heap {
         self.allocate(tier, bytes)
     }
 
+    #[inline]
     pub fn allocate(&mut self, tier: Tier, bytes: u64) -> Option<u64> {
         match tier {
             Tier::Small => self.small.allocate(bytes).ok(),
@@ -57,6 +59,7 @@ impl Heap {
         }
     }
 
+    #[inline]
     pub fn find(&self, tier: Tier, address: u64) -> Option<Range<u64>> {
         match tier {
             Tier::Small => self.small.find(address).map(|(range, ())| range),
@@ -65,6 +68,7 @@ impl Heap {
     }
 
     /// Returns the base of a buffer that the heap has no more use for.
+    #[inline]
     pub fn free(&mut self, tier: Tier, address: u64) -> Result<Option<u64>, allocator::Error> {
         let freed = self.release(tier, address)?;
         let Some(idle) = freed.idle.filter(|idle| self.spare[tier as usize] != Some(idle.start))
@@ -89,6 +93,7 @@ impl Heap {
         live
     }
 
+    #[inline]
     fn release(&mut self, tier: Tier, address: u64) -> Result<allocator::Freed, allocator::Error> {
         match tier {
             Tier::Small => self.small.free(address),

@@ -36,37 +36,17 @@ pub(crate) struct Location {
 impl Device {
     /// Refuses a range that is the runtime's and is not all allocated. A peer's ordinary memory is
     /// mapped here on the way, if a link allows it.
+    #[inline]
     pub(crate) fn locate(
         &self,
         address: GpuAddress,
         bytes: usize,
         access: Access,
     ) -> Result<Location> {
-        let as_given = |place| Location {
-            place,
-            gpu: address,
-            host: ptr::with_exposed_provenance_mut(address.get() as usize),
-            host_visible: matches!(place, Place::Pinned | Place::Pageable),
-        };
         let registry = self.runtime().0.memory.lock();
         let Some((found, buffer)) = registry.find(address.get()) else {
-            if let Some(region) = registry.region(address.get()) {
-                drop(registry);
-                return region.place(self, address, bytes, access).map(as_given);
-            }
-            let is_unallocated = registry.owns(address.get());
             drop(registry);
-            let wraps = address.get().checked_add(bytes as u64).is_none();
-            // The CPU would fault on addresses that have been freed.
-            let is_bad = address.is_null()
-                || wraps
-                || is_unallocated
-                || self.runtime().0.driver.has_reserved(address.get());
-            return if is_bad {
-                Err(Error::NotAllocated(address))
-            } else {
-                Ok(as_given(Place::Pageable))
-            };
+            return self.locate_outside_registry(address, bytes, access);
         };
         found.check_extent(address, bytes)?;
         let host_visible = buffer.kind().placement != kfd::Placement::Vram;
@@ -81,5 +61,34 @@ impl Device {
         };
         let (gpu, host) = (found.for_gpu(address), found.for_host(address));
         Ok(Location { place, gpu, host, host_visible })
+    }
+
+    #[inline(never)]
+    fn locate_outside_registry(
+        &self,
+        address: GpuAddress,
+        bytes: usize,
+        access: Access,
+    ) -> Result<Location> {
+        let as_given = |place| Location {
+            place,
+            gpu: address,
+            host: ptr::with_exposed_provenance_mut(address.get() as usize),
+            host_visible: matches!(place, Place::Pinned | Place::Pageable),
+        };
+        let registry = self.runtime().0.memory.lock();
+        if let Some(region) = registry.region(address.get()) {
+            drop(registry);
+            return region.place(self, address, bytes, access).map(as_given);
+        }
+        let is_unallocated = registry.owns(address.get());
+        drop(registry);
+        let wraps = address.get().checked_add(bytes as u64).is_none();
+        // The CPU would fault on addresses that have been freed.
+        let is_bad = address.is_null()
+            || wraps
+            || is_unallocated
+            || self.runtime().0.driver.has_reserved(address.get());
+        if is_bad { Err(Error::NotAllocated(address)) } else { Ok(as_given(Place::Pageable)) }
     }
 }

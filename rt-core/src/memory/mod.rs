@@ -27,13 +27,15 @@ use amdgpu_pm4::GpuAddress;
 
 impl Runtime {
     /// The allocation that holds `address`.
+    #[inline]
     pub fn find(&self, address: GpuAddress) -> Option<Allocation> {
-        let registry = self.0.memory.lock();
-        if let Some((found, _)) = registry.find(address.get()) {
-            return Some(found);
-        }
-        let region = registry.region(address.get())?;
-        drop(registry);
+        let found = self.0.memory.lock().find(address.get()).map(|(found, _)| found);
+        found.or_else(|| self.find_in_region(address))
+    }
+
+    #[inline(never)]
+    fn find_in_region(&self, address: GpuAddress) -> Option<Allocation> {
+        let region = self.0.memory.lock().region(address.get())?;
         let found = region.find(address)?;
         Some(Allocation {
             sync_memops: self.0.memory.lock().sync_memops(found.address.get()),
@@ -95,6 +97,7 @@ impl Runtime {
     /// # Safety
     ///
     /// Nothing uses the allocation, now or later.
+    #[inline]
     pub(crate) unsafe fn free_idle(&self, address: GpuAddress) -> Result<()> {
         let surplus = self.0.memory.lock().free(address.get());
         surplus.map(drop).ok_or(Error::NotAllocated(address))

@@ -54,6 +54,7 @@ impl Device {
     }
 
     /// Maps a buffer of device `owner` here, for a copy. Returns false if that cannot be done.
+    #[inline(never)]
     pub(crate) fn map_from_peer(&self, buffer: &Buffer, owner: usize) -> Result<bool> {
         if self.link_to(&self.runtime().device(owner)?).is_none() {
             return Ok(false);

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::code::CodeObject;
 use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
+use allocator::{NumberMap, SLAB_BYTES};
 use amdgpu_pm4::GpuAddress;
 use core::ops::Range;
 use kfd::{Buffer, PAGE_SIZE};
@@ -18,8 +19,8 @@ use kfd::{Buffer, PAGE_SIZE};
 pub(crate) enum Contents {
     /// One allocation of this size.
     Whole(u64),
-    /// Many allocations of a heap.
-    Shared(usize, Tier),
+    /// Many allocations of a heap: see [`Slab`].
+    Shared,
     /// What is left of those, by start and end, once another process can see the buffer.
     Sealed(BTreeMap<u64, u64>),
     /// A module's code and variables.
@@ -39,8 +40,20 @@ struct Block {
 
 impl Block {
     fn holds_allocations(&self) -> bool {
-        matches!(self.contents, Contents::Whole(_) | Contents::Shared(..) | Contents::Sealed(_))
+        matches!(self.contents, Contents::Whole(_) | Contents::Shared | Contents::Sealed(_))
     }
+}
+
+/// A buffer that a heap shares out. It is aligned to its size, so any address in it gives its base.
+struct Slab {
+    heap: usize,
+    tier: Tier,
+    buffer: Arc<Buffer>,
+}
+
+#[inline(always)]
+fn slab_base(address: u64) -> u64 {
+    address - address % SLAB_BYTES
 }
 
 /// What few allocations ever need.
@@ -52,6 +65,8 @@ pub(super) struct Notes {
 #[derive(Default)]
 pub(crate) struct Registry {
     blocks: BTreeMap<u64, Block>,
+    /// The blocks that are slabs, by base. Most allocations are found here, in constant time.
+    slabs: NumberMap<u64, Slab>,
     /// The base of each alias, by the start of its host range.
     aliases: BTreeMap<u64, u64>,
     heaps: Vec<(Supply, Heap)>,
@@ -63,17 +78,10 @@ pub(crate) struct Registry {
 }
 
 impl Registry {
-    fn heap_index(&mut self, supply: Supply) -> usize {
-        self.heaps.iter().position(|(other, _)| *other == supply).unwrap_or_else(|| {
-            self.heaps.push((supply, Heap::default()));
-            self.heaps.len() - 1
-        })
-    }
-
     /// Allocates from the buffers that a heap has already.
+    #[inline]
     pub(super) fn allocate(&mut self, supply: Supply, tier: Tier, bytes: u64) -> Option<u64> {
-        let heap = self.heap_index(supply);
-        self.heaps[heap].1.allocate(tier, bytes)
+        self.heaps.iter_mut().find(|(other, _)| *other == supply)?.1.allocate(tier, bytes)
     }
 
     /// Gives the buffer at `base` to a heap, and allocates from that.
@@ -84,8 +92,13 @@ impl Registry {
         base: u64,
         bytes: u64,
     ) -> Option<u64> {
-        let heap = self.heap_index(supply);
-        self.blocks.get_mut(&base)?.contents = Contents::Shared(heap, tier);
+        let heap = self.heaps.iter().position(|(other, _)| *other == supply).unwrap_or_else(|| {
+            self.heaps.push((supply, Heap::default()));
+            self.heaps.len() - 1
+        });
+        let block = self.blocks.get_mut(&base)?;
+        block.contents = Contents::Shared;
+        self.slabs.insert(base, Slab { heap, tier, buffer: block.buffer.clone() });
         self.heaps[heap].1.grow(tier, base, bytes)
     }
 
@@ -122,6 +135,7 @@ impl Registry {
 
     pub fn remove(&mut self, base: u64) -> Option<Arc<Buffer>> {
         let buffer = self.blocks.remove(&base)?.buffer;
+        self.slabs.remove(&base);
         self.forget_all(base..base + buffer.size() as u64);
         Some(buffer)
     }
@@ -139,12 +153,31 @@ impl Registry {
     /// The allocation that holds an address, unless it is a region's, and its buffer.
     #[inline]
     pub fn find(&self, address: u64) -> Option<(Allocation, &Arc<Buffer>)> {
+        let Some(slab) = self.slabs.get(&slab_base(address)) else {
+            return self.find_outside_slabs(address);
+        };
+        let (supply, heap) = &self.heaps[slab.heap];
+        let Range { start, end } = heap.find(slab.tier, address)?;
+        let found = Allocation {
+            address: GpuAddress::new(start),
+            starts: [start; 2],
+            bytes: (end - start) as usize,
+            class: supply.class,
+            origin: supply.origin,
+            can_be_freed: true,
+            sync_memops: self.sync_memops(start),
+        };
+        Some((found, &slab.buffer))
+    }
+
+    #[inline(never)]
+    fn find_outside_slabs(&self, address: u64) -> Option<(Allocation, &Arc<Buffer>)> {
         let (base, block) = self
             .block(address)
             .or_else(|| self.block(*self.aliases.range(..=address).next_back()?.1))?;
         let gpu = match &block.contents {
             Contents::Whole(bytes) => base..base + bytes,
-            Contents::Shared(heap, tier) => self.heaps[*heap].1.find(*tier, address)?,
+            Contents::Shared => return None,
             Contents::Sealed(live) => {
                 live.range(..=address).next_back().map(|(&start, &end)| start..end)?
             }
@@ -169,18 +202,27 @@ impl Registry {
     }
 
     /// Frees the allocation that starts at `address`, if there is one.
+    #[inline]
     pub(super) fn free(&mut self, address: u64) -> Option<Option<Arc<Buffer>>> {
-        let (&base, block) = self.blocks.range_mut(..=address).next_back()?;
-        let surplus = match &mut block.contents {
-            Contents::Whole(_) if base == address => Some(base),
-            &mut Contents::Shared(heap, tier) => self.heaps[heap].1.free(tier, address).ok()?,
-            Contents::Sealed(live) => {
-                live.remove(&address).map(|_| live.is_empty().then_some(base))?
-            }
-            _ => return None,
+        let surplus = match self.slabs.get(&slab_base(address)) {
+            Some(slab) => self.heaps[slab.heap].1.free(slab.tier, address).ok()?,
+            None => self.free_outside_slabs(address)?,
         };
         self.forget(address);
         Some(surplus.and_then(|base| self.remove(base)))
+    }
+
+    /// Returns the base of its buffer, if nothing is left in that.
+    #[inline(never)]
+    fn free_outside_slabs(&mut self, address: u64) -> Option<Option<u64>> {
+        let (&base, block) = self.blocks.range_mut(..=address).next_back()?;
+        match &mut block.contents {
+            Contents::Whole(_) if base == address => Some(Some(base)),
+            Contents::Sealed(live) => {
+                live.remove(&address).map(|_| live.is_empty().then_some(base))
+            }
+            _ => None,
+        }
     }
 
     /// Stops allocating from the buffer that holds an allocated address.
@@ -189,7 +231,7 @@ impl Registry {
             self.find(address).filter(|found| found.0.origin == Origin::Allocated)?;
         let (base, buffer) = (buffer.address().get(), buffer.clone());
         let contents = &mut self.blocks.get_mut(&base)?.contents;
-        if let Contents::Shared(heap, tier) = *contents {
+        if let Some(Slab { heap, tier, .. }) = self.slabs.remove(&base) {
             *contents = Contents::Sealed(self.heaps[heap].1.evict(tier, base));
         }
         Some((found, buffer))
@@ -254,11 +296,14 @@ impl Registry {
 
     #[inline]
     pub(super) fn sync_memops(&self, start: u64) -> bool {
-        self.notes.get(&start).is_some_and(|notes| notes.sync_memops)
+        !self.notes.is_empty() && self.notes.get(&start).is_some_and(|notes| notes.sync_memops)
     }
 
+    #[inline]
     pub(super) fn forget(&mut self, start: u64) {
-        self.notes.remove(&start);
+        if !self.notes.is_empty() {
+            self.notes.remove(&start);
+        }
     }
 
     fn forget_all(&mut self, starts: Range<u64>) {

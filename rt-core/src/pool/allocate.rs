@@ -22,8 +22,10 @@ impl Pool {
             return Err(Error::Invalid("an imported pool cannot allocate"));
         }
         let mut state = ledger.state.lock();
-        let fit = Fit(state.store.capacity_for(bytes).ok_or(Error::OutOfMemory { bytes })?);
-        if let Some(freed) = state.freed.take_own(stream.id(), fit) {
+        let Some(fit) = state.store.capacity_for(bytes).map(Fit) else {
+            return Err(Error::OutOfMemory { bytes });
+        };
+        if let Some(freed) = state.freed.take_own(stream.id(), bytes, fit) {
             return Ok(state.hand_out(freed.block, bytes, true));
         }
         drop(state);
@@ -34,6 +36,7 @@ impl Pool {
         Ok(ledger.update(self.runtime(), |state| state.hand_out(block, bytes, false)))
     }
 
+    #[inline(never)]
     fn find_elsewhere(&self, stream: &Stream, fit: Fit) -> Result<Block> {
         let (ledger, runtime, policy) = (&self.0.ledger, self.runtime(), self.policy());
         if policy.follow_events {

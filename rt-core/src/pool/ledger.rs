@@ -4,16 +4,14 @@ use super::{
     Open, Policy, PoolOptions, Usage,
     freed::{Freed, FreedBlocks},
     store::{Block, Home, Store},
+    taken::{Live, TakenBlocks},
 };
 use crate::{
     Allocation, Device, Error, MemoryClass, MemoryKind, Origin, Result, Runtime, Stream,
     memory::{Access, Place, Region},
     stream::Look,
 };
-use alloc::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-};
+use alloc::sync::{Arc, Weak};
 use amdgpu_pm4::GpuAddress;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kfd::Mutex;
@@ -29,7 +27,7 @@ pub(super) struct Ledger {
 }
 
 pub(super) struct State {
-    pub live: BTreeMap<GpuAddress, Live>,
+    pub taken: TakenBlocks,
     pub freed: FreedBlocks,
     pub store: Store,
     pub policy: Policy,
@@ -40,22 +38,15 @@ pub(super) struct State {
     is_watched: bool,
 }
 
-pub(super) struct Live {
-    /// The size that was asked for.
-    pub bytes: usize,
-    capacity: u64,
-    /// Whether the stream that had freed it took it back.
-    is_recycled: bool,
-}
-
 impl State {
     pub fn usage(&self) -> Usage {
         let Self { used, used_high, reserved_high, .. } = *self;
         Usage { reserved: self.store.reserved_bytes(), reserved_high, used, used_high }
     }
 
+    #[inline]
     pub fn hand_out(&mut self, block: Block, bytes: usize, is_recycled: bool) -> GpuAddress {
-        self.live.insert(block.address, Live { bytes, capacity: block.capacity, is_recycled });
+        self.taken.hand_out(block.address, Live { bytes, capacity: block.capacity, is_recycled });
         self.used += bytes as u64;
         self.used_high = self.used_high.max(self.used);
         if !is_recycled {
@@ -64,12 +55,21 @@ impl State {
         block.address
     }
 
-    /// Ends the allocation that starts at `address`. Also tells whether it was recycled.
-    fn retire(&mut self, runtime: &Runtime, address: GpuAddress) -> Result<(Block, bool)> {
-        let live = self.live.remove(&address).ok_or(Error::NotAllocated(address))?;
+    /// Ends the allocation that starts at `address`.
+    #[inline]
+    fn retire(&mut self, runtime: &Runtime, address: GpuAddress) -> Result<(Block, Live)> {
+        let Some(live) = self.taken.retire(address) else {
+            return Err(Error::NotAllocated(address));
+        };
         self.used -= live.bytes as u64;
         runtime.forget_allocation(address);
-        Ok((Block { address, capacity: live.capacity }, live.is_recycled))
+        Ok((Block { address, capacity: live.capacity }, live))
+    }
+
+    /// Returns a block that no GPU is using to the store.
+    fn give_back(&mut self, block: Block) {
+        self.taken.remove(block);
+        self.store.give_back(block);
     }
 }
 
@@ -85,7 +85,7 @@ impl Ledger {
         Arc::new_cyclic(|this| {
             let home = Home { runtime: Arc::downgrade(&runtime.0), ledger: this.clone() };
             let state = State {
-                live: BTreeMap::new(),
+                taken: TakenBlocks::default(),
                 freed: FreedBlocks::default(),
                 store: Store::new(device, options, memory_bytes, home),
                 policy: Policy::default(),
@@ -121,9 +121,9 @@ impl Ledger {
     pub fn free_in_order(&self, stream: &Stream, address: GpuAddress) -> Result<()> {
         let (runtime, point) = (stream.device().runtime(), stream.point()?);
         let wants_marker = self.update(runtime, |state| -> Result<_> {
-            let (block, is_recycled) = state.retire(runtime, address)?;
-            state.freed.insert(Freed { block, stream: stream.id(), point });
-            Ok(state.policy.opportunistic && !is_recycled)
+            let (block, live) = state.retire(runtime, address)?;
+            state.freed.push(Freed { block, stream: stream.id(), point }, live.bytes);
+            Ok(state.policy.opportunistic && !live.is_recycled)
         })?;
         // A marker lets other streams see at once that the free is complete. It also writes the
         // GPU's caches back, which a stream that keeps taking its own blocks again is spared.
@@ -139,7 +139,7 @@ impl Ledger {
         for reached in fronts.into_iter().filter_map(|front| front.progress(runtime, look)) {
             let state = &mut *self.state.lock();
             while let Some(freed) = state.freed.pop_by(reached) {
-                state.store.give_back(freed.block);
+                state.give_back(freed.block);
             }
         }
     }
@@ -160,11 +160,9 @@ impl Ledger {
 
 impl Region for Ledger {
     fn find(&self, address: GpuAddress) -> Option<Allocation> {
-        let state = self.state.lock();
-        let (&start, live) = state.live.range(..=address).next_back()?;
+        let (start, bytes) = self.state.lock().taken.find(address)?;
         let class = MemoryClass { kind: MemoryKind::Device, device: self.device, tag: 0 };
-        (address - start < live.bytes as u64)
-            .then(|| Allocation::new(start, live.bytes, class, Origin::Pool))
+        Some(Allocation::new(start, bytes, class, Origin::Pool))
     }
 
     fn place(
@@ -187,7 +185,7 @@ impl Region for Ledger {
         runtime.wait_for_users(self.device, is_shared)?;
         let state = &mut *self.state.lock();
         let (block, _) = state.retire(runtime, address)?;
-        state.store.give_back(block);
+        state.give_back(block);
         state.store.trim(state.policy.release_threshold);
         Ok(())
     }
@@ -197,10 +195,10 @@ impl Region for Ledger {
             return;
         }
         let (runtime, mut state) = (device.runtime(), self.state.lock());
-        while let Some(&address) = state.live.keys().next()
-            && let Ok((block, _)) = state.retire(runtime, address)
-        {
-            state.store.give_back(block);
+        for address in state.taken.live() {
+            if let Ok((block, _)) = state.retire(runtime, address) {
+                state.give_back(block);
+            }
         }
         drop(state);
         self.trim(runtime, Look::AtMarkers, Some(0));

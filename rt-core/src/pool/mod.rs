@@ -27,6 +27,7 @@ mod every;
 mod freed;
 mod ledger;
 mod store;
+mod taken;
 
 pub(crate) use every::Pools;
 
@@ -214,7 +215,7 @@ impl Pool {
     /// The buffer and the size of the live block that starts at `address`, if it has one of its own.
     pub(crate) fn buffer_of(&self, address: GpuAddress) -> Option<(Arc<kfd::Buffer>, usize)> {
         let state = self.0.ledger.state.lock();
-        Some((state.store.buffer(address)?.clone(), state.live.get(&address)?.bytes))
+        Some((state.store.buffer(address)?.clone(), state.taken.live_at(address)?.bytes))
     }
 
     /// Makes a buffer of the pool's device one of its live blocks.

@@ -11,7 +11,10 @@ use rt_core::{
 };
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, Weak},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 /// Devices, by index.
@@ -59,6 +62,8 @@ pub struct Usage {
 }
 
 static BLOCKS: Mutex<BTreeMap<GpuAddress, Weak<Block>>> = Mutex::new(BTreeMap::new());
+/// Whether there has ever been a block. Until then, frees and copies need not take the lock.
+static ANY: AtomicBool = AtomicBool::new(false);
 /// What dropped blocks left, because the GPU was still using it.
 static RETIRED: Mutex<Vec<Range>> = Mutex::new(Vec::new());
 static USAGE: Mutex<BTreeMap<usize, Usage>> = Mutex::new(BTreeMap::new());
@@ -127,15 +132,23 @@ impl Block {
         let range = Range { addresses, device: owner.index(), is_backed: false, busy_until: None };
         let state = State { range: Some(range), allocated: None, is_freed_by_owner: false };
         let block = Arc::new(Self { placement, address, bytes, state: Mutex::new(state) });
+        ANY.store(true, Relaxed);
         lock(&BLOCKS).insert(address, Arc::downgrade(&block));
         Ok(block)
     }
 
+    #[inline]
     pub fn containing(address: GpuAddress) -> Option<Arc<Self>> {
+        if ANY.load(Relaxed) { Self::search(address) } else { None }
+    }
+
+    #[inline(never)]
+    fn search(address: GpuAddress) -> Option<Arc<Self>> {
         let block = lock(&BLOCKS).range(..=address).next_back()?.1.upgrade()?;
         (address.get() - block.address.get() < block.bytes as u64).then_some(block)
     }
 
+    #[inline]
     pub fn at(address: GpuAddress) -> Option<Arc<Self>> {
         Self::containing(address).filter(|block| block.address == address)
     }
