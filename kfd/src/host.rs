@@ -23,6 +23,11 @@ pub unsafe trait Host: Send + Sync + 'static {
     /// Opens a device node for reading and writing. Programs started later do not inherit it.
     fn open(&self, path: &str) -> Result<Fd, Errno>;
 
+    /// Whether [`open`](Self::open) is known to be allowed, found without opening the node.
+    fn may_open(&self, _path: &str) -> bool {
+        false
+    }
+
     /// Closes a file.
     ///
     /// # Safety

@@ -9,7 +9,7 @@ use core::{
 };
 use rustix::{
     fd::{BorrowedFd, IntoRawFd},
-    fs::{Mode, OFlags},
+    fs::{Access, Mode, OFlags},
     ioctl::{IoctlOutput, Opcode},
     mm::{Advice, MapFlags, ProtFlags},
     thread::futex,
@@ -82,6 +82,11 @@ unsafe impl Host for Linux {
     fn open(&self, path: &str) -> Result<Fd, Errno> {
         let file = rustix::fs::open(path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
         Ok(Fd(file.into_raw_fd()))
+    }
+
+    fn may_open(&self, path: &str) -> bool {
+        // This asks the device cgroup too (linux: inode_permission).
+        rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK).is_ok()
     }
 
     unsafe fn close(&self, fd: Fd) {

@@ -3,7 +3,7 @@
 use crate::{
     Error, Properties, Result, Runtime, Stream, StreamOptions,
     code::Target,
-    discovery::Found,
+    discovery::{Found, open_render_node},
     generation::Generation,
     module::Builtins,
     queue::{ComputeQueue, Purpose, Queues, scratch::MAX_WAVE_BYTES, sdma::CopyEngines},
@@ -41,6 +41,7 @@ pub(crate) struct DeviceState {
     index: usize,
     found: Found,
     target: Target,
+    render_node: Lazy<Arc<RenderNode>>,
     active: Lazy<Box<Active>>,
     activity: Arc<Activity>,
     null_stream: Arc<stream::Inner>,
@@ -73,6 +74,7 @@ impl DeviceState {
             index,
             target: Target::of_gpu(found.processor, sramecc, xnack),
             found,
+            render_node: Lazy::new(host),
             active: Lazy::new(host),
             null_stream: stream::Inner::new(host, activity.clone(), Class::Null, null_options),
             activity,
@@ -188,7 +190,9 @@ impl Device {
         let mut markers = Vec::new();
         for queue in self.queues() {
             let ring = &mut queue.state.lock().ring;
-            markers.extend(ring.covering(self, ring.position())?);
+            if ring.completed() < ring.position() {
+                markers.extend(ring.covering(self, ring.position())?);
+            }
         }
         markers.iter().try_for_each(|marker| self.runtime.wait_for(&marker.signal))?;
         self.runtime.0.pools.after_wait(&self.runtime);
@@ -258,7 +262,7 @@ impl Device {
     #[cold]
     fn bind(&self) -> Result<Box<Active>> {
         let host = self.runtime.host();
-        let gpu = Gpu::acquire(&self.runtime.0.driver, self.node(), self.render_node())
+        let gpu = Gpu::acquire(&self.runtime.0.driver, self.node(), self.render_node()?)
             .map_err(name_conflict)?;
         let system = self.runtime.start_system(&gpu)?;
         // A handler halts the wave, which would be a hang if its report went nowhere.
@@ -296,8 +300,9 @@ impl Device {
         self.state.found.generation
     }
 
-    pub(crate) fn render_node(&self) -> &Arc<RenderNode> {
-        &self.state.found.render
+    pub(crate) fn render_node(&self) -> Result<&Arc<RenderNode>> {
+        let open = || open_render_node(&self.runtime.0.driver, self.node());
+        self.state.render_node.get_or_make(open).map_err(|reason| Error::NoDevice([reason].into()))
     }
 
     pub(crate) fn local_memory(&self) -> Result<&LocalMemory> {

@@ -59,7 +59,7 @@ impl fmt::Display for Reasons<'_> {
 /// A GPU that can be used.
 pub(crate) struct Found {
     pub node: Node,
-    pub render: Arc<RenderNode>,
+
     /// Follows the real chip.
     pub generation: &'static Generation,
     /// The chip whose code it is given.
@@ -146,8 +146,17 @@ fn examine(
         Some((_, claimed)) => claimed,
         None => real,
     };
-    match RenderNode::open(driver, &node) {
-        Ok(render) => Ok(Found { node, render, generation, processor }),
-        Err(error) => Err(Unavailable::DeviceNode { path: node.render_node(), errno: error.errno }),
+    // Opening a render node wakes its GPU and makes page tables (linux: amdgpu_driver_open_kms).
+    if !driver.host().may_open(&node.render_node()) {
+        open_render_node(driver, &node)?;
     }
+    Ok(Found { node, generation, processor })
+}
+
+pub(crate) fn open_render_node(
+    driver: &Driver,
+    node: &Node,
+) -> core::result::Result<Arc<RenderNode>, Unavailable> {
+    RenderNode::open(driver, node)
+        .map_err(|error| Unavailable::DeviceNode { path: node.render_node(), errno: error.errno })
 }

@@ -77,7 +77,7 @@ impl Properties {
     pub(crate) fn read(device: &Device) -> Result<Self> {
         let (node, generation, memory) =
             (device.node(), device.generation(), device.local_memory()?);
-        let info = device.render_node().device_info()?;
+        let info = device.render_node()?.device_info()?;
         let (brand, units_per_multiprocessor) = match generation.family {
             Family::Gfx9 => ("Instinct", 1),
             _ => ("Radeon Graphics", 2),
