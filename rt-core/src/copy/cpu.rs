@@ -58,3 +58,17 @@ pub(super) unsafe fn drain_stores(transfer: &Transfer) {
         last.read_volatile();
     }
 }
+
+/// Copies at least one byte to a GPU's memory, and returns once all have arrived.
+///
+/// # Safety
+///
+/// The CPU maps the destination, and nothing else uses it.
+pub(crate) unsafe fn store_through_bar(dst: GpuAddress, src: &[u8]) {
+    let copy = Transfer::copy(dst, address(src.as_ptr()), src.len());
+    // SAFETY: passed on to the caller.
+    unsafe {
+        run(&copy);
+        drain_stores(&copy);
+    }
+}

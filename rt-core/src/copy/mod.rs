@@ -24,6 +24,7 @@ mod staged;
 mod staging;
 mod transfer;
 
+pub(crate) use cpu::store_through_bar;
 pub use prepared::Prepared;
 pub use route::{Ends, Residence};
 pub(crate) use route::{Mover, SMALL_BYTES};

@@ -13,11 +13,16 @@ pub(crate) use plan::{Field, Plan};
 use crate::{
     Device, Error, MemoryClass, MemoryKind, Origin, RawArguments, Result, Shape, Stream,
     code::{self, CodeObject, KernelKind},
+    copy::store_through_bar,
     memory::Contents,
 };
 use alloc::{sync::Arc, vec::Vec};
 use amdgpu_pm4::GpuAddress;
 use kfd::Placement;
+
+/// Up to here the CPU stores code itself, if the BAR lets it (ROCr: `RegionMemory::Freeze`). That
+/// spares a program's start the staging, the copy engine's queue and our own kernels.
+const STORED_CODE_BYTES: usize = 1 << 20;
 
 /// A code object on one device. It is unloaded, after the device's work so far, when it and all
 /// its kernels have been dropped. A clone is the same module.
@@ -72,13 +77,21 @@ impl Device {
         storage: &dyn Fn(&str) -> Option<GpuAddress>,
     ) -> Result<Module> {
         self.runtime().check()?;
-        let (object, buffer, mut contents) = self.place(image, self.local_placement()?)?;
+        let placement = self.local_placement()?;
+        let (object, buffer, mut contents) = self.place(image, placement)?;
         let (base, stream) = (buffer.address(), self.own_stream());
         let managed = managed::bind(self, &object, &mut contents, storage)?;
         self.register_code(buffer, &object);
         let mut loaded = Loaded { device: self.clone(), object, base, managed, constructed: false };
         // SAFETY: the buffer is as long as the contents, and is not freed while work is queued.
-        unsafe { stream.upload_pageable(base, &contents) }?;
+        unsafe {
+            match (placement, contents.len()) {
+                (Placement::VisibleVram, 1..=STORED_CODE_BYTES) => {
+                    store_through_bar(base, &contents)
+                }
+                _ => stream.upload_pageable(base, &contents)?,
+            }
+        }
         stream.invalidate_code(base, contents.len())?;
         loaded.run_all(&stream, KernelKind::Init)?;
         loaded.constructed = true;
