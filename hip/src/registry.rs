@@ -1,6 +1,11 @@
 //! What compiled programs register before `main`: their GPU code, and the host addresses that stand
 //! for its kernels and variables. Nothing is read until a device first needs it (B8).
 
+mod stubs;
+mod symbols;
+
+pub use symbols::{Name, Role};
+
 use crate::{
     Result,
     api::{
@@ -12,6 +17,7 @@ use crate::{
     process, spirv,
     types::*,
 };
+use allocator::{NumberMap, number_map};
 use core::{
     ffi::CStr,
     ptr::NonNull,
@@ -19,9 +25,11 @@ use core::{
 };
 use rt_core::{Device, Module, Runtime, Variable, code};
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
 };
+use stubs::Stubs;
+use symbols::{Symbol, Symbols};
 
 /// One translation unit's bundle. Its memory, and its names', is the program's or the library's,
 /// and lasts until it is unregistered.
@@ -45,31 +53,22 @@ struct Loaded {
     managed: BTreeMap<String, Storage>,
 }
 
-/// What a host address stands for.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    Kernel,
-    Variable,
-}
-
-/// A role and a host address.
-type Symbol = (Role, usize);
-
 struct Registry {
     /// By id, with the symbols that each has registered.
-    binaries: BTreeMap<usize, (Arc<Binary>, Vec<Symbol>)>,
-    /// By role, host address and binary. Several binaries may hold one inline function or template.
-    symbols: BTreeMap<(Role, usize, usize), &'static CStr>,
+    binaries: NumberMap<usize, (Arc<Binary>, Vec<Symbol>)>,
+    /// The ids of those that have managed variables.
+    with_managed: BTreeSet<usize>,
+    symbols: Symbols,
     last_id: usize,
 }
 
-static REGISTRY: Mutex<Registry> =
-    Mutex::new(Registry { binaries: BTreeMap::new(), symbols: BTreeMap::new(), last_id: 0 });
-
-/// The function that was last found for each hash of a stub and a device, so that a launch takes no
-/// process-wide lock. An entry is only a guess, which the function itself confirms.
-static RECENT: [AtomicUsize; 1 << RECENT_BITS] = [const { AtomicUsize::new(0) }; 1 << RECENT_BITS];
-const RECENT_BITS: u32 = 15;
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    binaries: number_map(),
+    with_managed: BTreeSet::new(),
+    symbols: Symbols::new(),
+    last_id: 0,
+});
+static STUBS: Stubs = Stubs::new();
 
 /// Returns the binary's id.
 ///
@@ -87,34 +86,56 @@ pub unsafe fn add_binary(image: NonNull<u8>) -> usize {
 }
 
 /// `name` lasts until [`remove_binary`].
-pub fn add_symbol(binary: usize, role: Role, address: usize, name: &'static CStr) {
+pub fn add_symbol(binary: usize, role: Role, address: usize, name: Name) {
     let Registry { binaries, symbols, .. } = &mut *lock(&REGISTRY);
     if let Some((_, registered)) = binaries.get_mut(&binary) {
         registered.push((role, address));
-        symbols.insert((role, address, binary), name);
+        symbols.insert((role, address), binary, name);
     }
 }
 
 /// `name` lasts until [`remove_binary`].
-pub fn add_managed(binary: usize, name: &'static CStr, mut storage: Storage) {
+pub fn add_managed(binary: usize, name: Name, mut storage: Storage) {
     add_symbol(binary, Role::Variable, storage.address().get() as usize, name);
     if let Some(process) = process::running() {
         // If this fails, it is tried again when the binary is loaded.
         _ = storage.share(process.null_stream().device());
     }
-    let binary = lock(&REGISTRY).binaries.get(&binary).map(|(binary, _)| binary.clone());
-    if let Some(binary) = binary {
-        lock(&binary.loaded).managed.insert(name.to_string_lossy().into(), storage);
-    }
+    let mut registry = lock(&REGISTRY);
+    let Some(found) = registry.binaries.get(&binary).map(|(found, _)| found.clone()) else {
+        return;
+    };
+    registry.with_managed.insert(binary);
+    drop(registry);
+    lock(&found.loaded).managed.insert(name.text().to_string_lossy().into(), storage);
 }
 
+/// In the order of registration, since loading and unloading run constructors and destructors.
 fn binaries() -> Vec<Arc<Binary>> {
-    lock(&REGISTRY).binaries.values().map(|(binary, _)| binary.clone()).collect()
+    let registry = lock(&REGISTRY);
+    (registry.binaries.keys().copied().collect::<BTreeSet<_>>().iter())
+        .map(|id| registry.binaries[id].0.clone())
+        .collect()
 }
 
-/// Called as the runtime starts.
+/// Does what cannot wait for a kernel's first use, as the runtime starts. Whatever fails here fails
+/// again then.
 pub fn prepare_all(runtime: &Runtime) {
-    binaries().iter().for_each(|binary| binary.prepare(runtime));
+    let with_managed: Vec<_> = {
+        let registry = lock(&REGISTRY);
+        registry.with_managed.iter().map(|id| registry.binaries[id].0.clone()).collect()
+    };
+    // Any copy or kernel may be given a managed variable's address.
+    for binary in with_managed {
+        _ = runtime.device(0).and_then(|first| lock(&binary.loaded).share_managed(&first));
+    }
+    if std::env::var("HIP_ENABLE_DEFERRED_LOADING").is_ok_and(|value| value.trim() == "0") {
+        for binary in binaries() {
+            runtime
+                .devices()
+                .for_each(|device| _ = binary.module(&mut lock(&binary.loaded), &device));
+        }
+    }
 }
 
 /// Unloads every binary from a device. Each is loaded again on its next use.
@@ -130,9 +151,8 @@ pub fn remove_binary(id: usize) {
     let (binary, registered) = {
         let mut registry = lock(&REGISTRY);
         let Some((binary, registered)) = registry.binaries.remove(&id) else { return };
-        registered
-            .iter()
-            .for_each(|&(role, address)| _ = registry.symbols.remove(&(role, address, id)));
+        registry.with_managed.remove(&id);
+        registered.iter().for_each(|&symbol| registry.symbols.remove(symbol, id));
         (binary, registered)
     };
     for (_, address) in registered.into_iter().filter(|&(role, _)| role == Role::Variable) {
@@ -143,37 +163,26 @@ pub fn remove_binary(id: usize) {
 
 fn lookup(role: Role, address: usize) -> Option<(Arc<Binary>, &'static CStr)> {
     let registry = lock(&REGISTRY);
-    let (&(.., id), name) =
-        registry.symbols.range((role, address, 0)..=(role, address, usize::MAX)).next()?;
-    Some((registry.binaries.get(&id)?.0.clone(), name))
+    let (id, name) = registry.symbols.get((role, address))?;
+    Some((registry.binaries.get(&id)?.0.clone(), name.text()))
+}
+
+impl Loaded {
+    fn share_managed(&mut self, device: &Device) -> rt_core::Result<()> {
+        self.managed.values_mut().try_for_each(|storage| storage.share(device))
+    }
 }
 
 impl Binary {
     fn module<'a>(&self, loaded: &'a mut Loaded, device: &Device) -> rt_core::Result<&'a Module> {
-        use std::collections::btree_map::Entry::*;
-        let entry = match loaded.modules.entry(device.index()) {
-            Occupied(entry) => return Ok(entry.into_mut()),
-            Vacant(entry) => entry,
-        };
-        loaded.managed.values_mut().try_for_each(|storage| storage.share(device))?;
-        let storage = &|name: &str| loaded.managed.get(name).map(Storage::address);
-        // SAFETY: the image is the program's own, and is still registered. The storage outlives it.
-        Ok(entry.insert(unsafe { spirv::load(device, code::image_at(self.image)?, storage) }?))
-    }
-
-    /// Does what cannot wait for a kernel's first use. Whatever fails here fails again then.
-    fn prepare(&self, runtime: &Runtime) {
-        let is_eager =
-            std::env::var("HIP_ENABLE_DEFERRED_LOADING").is_ok_and(|value| value.trim() == "0");
-        let mut loaded = lock(&self.loaded);
-        // Any copy or kernel may be given a managed variable's address.
-        _ = runtime.device(0).and_then(|first| {
-            loaded.managed.values_mut().try_for_each(|storage| storage.share(&first))
-        });
-        runtime
-            .devices()
-            .filter(|_| is_eager)
-            .for_each(|device| _ = self.module(&mut loaded, &device));
+        if !loaded.modules.contains_key(&device.index()) {
+            loaded.share_managed(device)?;
+            let storage = &|name: &str| loaded.managed.get(name).map(Storage::address);
+            // SAFETY: the image is the program's own, and is still registered. The storage outlives it.
+            let module = unsafe { spirv::load(device, code::image_at(self.image)?, storage) }?;
+            loaded.modules.insert(device.index(), module);
+        }
+        Ok(&loaded.modules[&device.index()])
     }
 
     /// Unloads it from the devices with matching indices. That waits for their work.
@@ -191,21 +200,18 @@ impl Binary {
 /// Where the handle of a stub's function on a device may be.
 #[inline(always)]
 pub fn recent(stub: usize, device: &Device) -> &'static AtomicUsize {
-    // Fibonacci hashing: the top bits of the product depend on all of the key.
-    let hash = (stub ^ device.index() << 48).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    &RECENT[hash >> (usize::BITS - RECENT_BITS)]
+    STUBS.guess(stub, device.index())
 }
 
 /// The kernel that a host stub stands for on `device`.
 pub fn function(stub: usize, device: &Device) -> Result<Arc<Function>> {
-    let recent = recent(stub, device);
-    match FUNCTIONS.find(recent.load(Acquire)) {
+    match FUNCTIONS.find(recent(stub, device).load(Acquire)) {
         Some(function) if function.stub == stub && function.kernel.module().device() == device => {
             Ok(function)
         }
         _ => {
             let handle = function_handle(stub, device)?;
-            recent.store(handle, Release);
+            STUBS.set(stub, device.index(), handle);
             FUNCTIONS.get(handle)
         }
     }

@@ -4,13 +4,13 @@ use super::memory::pointer_to;
 use crate::{
     Out,
     managed::Storage,
-    registry::{self, Role},
+    registry::{self, Name, Role},
     report,
     thread::{self, CallConfiguration},
     types::*,
 };
 use core::{
-    ffi::{CStr, c_char, c_void},
+    ffi::{c_char, c_void},
     mem::MaybeUninit,
     ptr::{self, NonNull},
 };
@@ -29,9 +29,9 @@ const WRAPPER_MAGIC: u32 = u32::from_be_bytes(*b"HIPF");
 ///
 /// `name` is null, or a C string of the binary.
 unsafe fn register(binary: *mut c_void, role: Role, address: *const c_void, name: *const c_char) {
-    if !name.is_null() {
+    if let Some(name) = NonNull::new(name.cast_mut()) {
         // SAFETY: the registry forgets the name when the binary is unregistered.
-        registry::add_symbol(binary.addr(), role, address.addr(), unsafe { CStr::from_ptr(name) });
+        registry::add_symbol(binary.addr(), role, address.addr(), unsafe { Name::new(name) });
     }
 }
 
@@ -102,18 +102,21 @@ export!(
         binary: *mut c_void,
         pointer: Out<*mut c_void>,
         first_value: *const u8,
-        name: *const c_char,
+        name: NonNull<c_char>,
         bytes: usize,
     ) {
         // SAFETY: clang passes a constant of that size, and a constant string.
         let (first_value, name) =
-            unsafe { (core::slice::from_raw_parts(first_value, bytes), CStr::from_ptr(name)) };
+            unsafe { (core::slice::from_raw_parts(first_value, bytes), Name::new(name)) };
         match Storage::new(first_value) {
             Some(storage) => {
                 pointer.set_if_wanted(pointer_to(storage.address()));
                 registry::add_managed(binary.addr(), name, storage);
             }
-            None => report(format_args!("there is no memory for the managed variable {name:?}")),
+            None => report(format_args!(
+                "there is no memory for the managed variable {:?}",
+                name.text()
+            )),
         }
     }
 
