@@ -25,10 +25,11 @@ fn build_hip(out: &Path) -> io::Result<()> {
     // Beside the profile's folder, `cargo xtask dist` shares the work.
     let profile_dir = out.ancestors().find(|folder| folder.ends_with(&profile));
     let target_dir = profile_dir.and_then(Path::parent).unwrap_or(out).join("hip");
-    hip_link::build(workspace, &target_dir, profile == "release", out)?;
+    let release = profile == "release";
+    hip_link::build(workspace, &target_dir, release, out)?;
 
     // In make's syntax, where a space in a path has a backslash before it.
-    let rule = fs::read_to_string(target_dir.join(profile).join("libamdhip64.d"))?;
+    let rule = fs::read_to_string(hip_link::archive(&target_dir, release).with_extension("d"))?;
     for source in rule.trim().replace("\\ ", "\0").split(' ').skip(1) {
         println!("cargo::rerun-if-changed={}", source.replace('\0', " "));
     }

@@ -79,8 +79,14 @@ fn it_holds_no_simulator() {
         names.iter().filter(|name| crates.iter().any(|sim| name.contains(sim))).count()
     };
     assert_ne!(simulator_symbols(&dist::path("bin/bellpull")), 0);
+    assert_eq!(simulator_symbols(&dist::path("lib/symbols").join(Hip::V7.soname())), 0);
+}
+
+#[test]
+fn it_is_at_most_two_and_a_half_mebibytes() {
     for hip in Hip::ALL {
-        assert_eq!(simulator_symbols(&dist::library(hip)), 0);
+        let bytes = fs::metadata(dist::library(hip)).unwrap().len();
+        assert!(bytes <= 5 << 19, "{hip:?} is {bytes} bytes");
     }
 }
 

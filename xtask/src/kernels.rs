@@ -30,6 +30,9 @@ const PRODUCTS: &[(&str, Recipe)] = &[
     ("examples/kernels/saxpy.hipfb", |out| {
         bundle("examples/kernels/saxpy.hip", &TARGETS, &[])?.write(out)
     }),
+    ("examples/kernels/saxpy-compressed.hipfb", |out| {
+        bundle("examples/kernels/saxpy.hip", &TARGETS, &[])?.write_compressed("3", out)
+    }),
     ("examples/kernels/fibonacci.hipfb", |out| {
         bundle("examples/kernels/fibonacci.hip", &TARGETS, &[])?.write(out)
     }),

@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use platform::println;
 use rt_core::{Linux, Runtime, Shape};
 
-const IMAGE: &[u8] = include_bytes!("../../kernels/saxpy.hipfb");
+const IMAGE: &[u8] = include_bytes!("../../kernels/saxpy-compressed.hipfb");
 const LEN: u32 = 10_000;
 const A: f32 = 3.0;
 

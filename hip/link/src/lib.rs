@@ -2,14 +2,15 @@
 //! major version of HIP, with AMD's soname and symbol versions.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
 /// The major versions of HIP, oldest first.
 pub const MAJORS: [u32; 2] = [6, 7];
 
-/// Writes `libamdhip64.{a,so,so.6,so.7}` to `out`.
+/// Writes `libamdhip64.{a,so,so.6,so.7}` to `out`. A release's shared libraries are stripped, so it
+/// also gets `symbols/libamdhip64.so.7`, the same code for profilers and debuggers.
 ///
 /// Cargo works in `target_dir`, which no running cargo may be using. Callers that share it compile
 /// once between them.
@@ -17,23 +18,34 @@ pub fn build(workspace: &Path, target_dir: &Path, release: bool, out: &Path) -> 
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(workspace).env_remove("RUSTC_WORKSPACE_WRAPPER");
     cargo.args(["rustc", "--quiet", "--package=bellpull-hip", "--lib", "--crate-type=staticlib"]);
-    run(cargo.args(release.then_some("--release")).arg("--target-dir").arg(target_dir))?;
-    let archive = target_dir.join(if release { "release" } else { "debug" }).join("libamdhip64.a");
+    run(cargo.args(release.then_some("--profile=library")).arg("--target-dir").arg(target_dir))?;
+    let archive = archive(target_dir, release);
 
     fs::create_dir_all(out)?;
     replace(&out.join("libamdhip64.a"), |new| fs::copy(&archive, new).map(drop))?;
-    for major in MAJORS {
+    let link = |major, strip: Option<&str>, folder: &Path| {
         let exports = fs::read_to_string(workspace.join(format!("hip/exports/{major}.txt")))?;
         let script = out.join(format!(".{}.ld", std::process::id()));
         fs::write(&script, linker_script(&exports))?;
-        let linked = replace(&out.join(soname(major)), |new| {
-            run(linker(major, release).arg(&script).arg(&archive).arg("-o").arg(new))
+        let linked = replace(&folder.join(soname(major)), |new| {
+            run(linker(major).args(strip).arg(&script).arg(&archive).arg("-o").arg(new))
         });
-        fs::remove_file(script)?;
-        linked?;
+        fs::remove_file(script).and(linked)
+    };
+    for major in MAJORS {
+        link(major, release.then_some("-Wl,--strip-all"), out)?;
     }
     let [.., newest] = MAJORS;
+    if release {
+        fs::create_dir_all(out.join("symbols"))?;
+        link(newest, Some("-Wl,--strip-debug"), &out.join("symbols"))?;
+    }
     replace(&out.join("libamdhip64.so"), |new| std::os::unix::fs::symlink(soname(newest), new))
+}
+
+/// Where [`build`] has cargo leave the static library.
+pub fn archive(target_dir: &Path, release: bool) -> PathBuf {
+    target_dir.join(if release { "library" } else { "debug" }).join("libamdhip64.a")
 }
 
 /// `libamdhip64.so.MAJOR`.
@@ -41,7 +53,8 @@ pub fn soname(major: u32) -> String {
     format!("libamdhip64.so.{major}")
 }
 
-fn linker(major: u32, release: bool) -> Command {
+/// Relocations are not packed: the loader of glibc 2.35, which Ubuntu 22.04 has, would not know them.
+fn linker(major: u32) -> Command {
     let mut cc = Command::new("cc");
     cc.arg("-shared").arg(format!("-Wl,-soname,{}", soname(major)));
     cc.arg("-Wl,--gc-sections,--as-needed,--no-undefined,--no-undefined-version,-z,relro");
@@ -51,7 +64,7 @@ fn linker(major: u32, release: bool) -> Command {
     cc.arg("-Wl,-z,nodelete");
     // See hip/src/abi.rs.
     cc.args((major == 6).then_some("-Wl,--defsym=bellpull_hip_major=bellpull_hip_major_6"));
-    cc.args(release.then_some("-Wl,--strip-debug"));
+
     cc
 }
 
