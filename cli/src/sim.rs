@@ -6,6 +6,7 @@ use sim_device::{Config, GpuConfig, Rule};
 use sim_launcher::Supervisor;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -16,7 +17,8 @@ use std::process::{Command, ExitStatus};
 #[derive(clap::Args)]
 #[command(after_help = "Example: bellpull sim --gpu gfx942 --gpu gfx1100:small-bar -- rocminfo")]
 pub struct Sim {
-    /// A GPU to simulate; repeat it for more. Options: small-bar, no-atomics, no-hdp, apu, vram=SIZE
+    /// A GPU to simulate; repeat it for more. Options: small-bar, no-atomics, no-hdp, apu,
+    /// vram=SIZE, mhz=N
     #[arg(long = "gpu", value_name = "TARGET[:OPTION,...]", default_value = "gfx1100")]
     #[arg(value_delimiter = '+')]
     gpus: Vec<GpuConfig>,
@@ -27,6 +29,13 @@ pub struct Sim {
     /// Take the worst legal reading of the hardware: stale caches, reordering, lost interrupts
     #[arg(long, value_name = "SEED")]
     harsh: Option<u64>,
+    /// Give work the time that a simple model says, and run the program's threads in turn on the
+    /// same clock, so that every run is the same
+    #[arg(long, conflicts_with = "harsh")]
+    virtual_time: bool,
+    /// The most host threads that run one kernel [default: one for each core, up to 16]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
     /// The version of amdkfd's interface, if an older one than Linux 6.12's
     #[arg(long, value_name = "1.MINOR", value_parser = parse_driver_minor)]
     driver: Option<u32>,
@@ -47,6 +56,8 @@ impl Sim {
             gpus: self.gpus,
             execute: !self.no_exec,
             harsh: self.harsh,
+            virtual_time: self.virtual_time,
+            threads: self.threads,
             driver_minor: self.driver.unwrap_or(default.driver_minor),
             waivers: self.waive,
             ..default

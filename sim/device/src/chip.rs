@@ -309,6 +309,11 @@ impl Chip {
         if self.is_cdna() { 64 } else { 32 }
     }
 
+    /// How many compute units share their workgroups. From gfx10 on, they pool in pairs.
+    pub fn pooled_cus(&self) -> u32 {
+        if self.is_cdna() { 1 } else { 2 }
+    }
+
     pub fn cus_per_array(&self) -> u32 {
         self.cus.div_ceil(self.engines * self.arrays_per_engine)
     }

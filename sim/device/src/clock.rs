@@ -10,8 +10,8 @@ pub(crate) enum Clock {
 }
 
 impl Clock {
-    pub fn new(deterministic: bool) -> Self {
-        if deterministic { Self::Virtual(Duration::from_secs(1)) } else { Self::Real }
+    pub fn new(is_virtual: bool) -> Self {
+        if is_virtual { Self::Virtual(Duration::from_secs(1)) } else { Self::Real }
     }
 
     pub fn now(&self) -> Duration {
@@ -24,6 +24,10 @@ impl Clock {
     /// A GPU's counter, whose origin is unlike the host's so that a client must pair them (K15).
     pub fn ticks(&self, khz: u32) -> u64 {
         (self.now().as_nanos() * u128::from(khz) / 1_000_000) as u64 + (1 << 36)
+    }
+
+    pub fn advance_to(&mut self, time: Duration) {
+        self.advance(time.saturating_sub(self.now()));
     }
 
     pub fn advance(&mut self, by: Duration) {

@@ -3,10 +3,11 @@
 use crate::{Rule, chip::Chip};
 use kfd::uapi::KFD_IOCTL_MINOR_VERSION;
 use sim_isa::Arch;
-use std::str::FromStr;
+use std::{num::NonZero, str::FromStr};
 
 /// The most GPUs that a machine can have.
 pub const MAX_GPUS: usize = 64;
+const SHADER_MHZ: std::ops::RangeInclusive<u32> = 1..=10_000;
 
 /// A machine. The default has one gfx1100 and Linux 6.12's driver.
 ///
@@ -36,6 +37,12 @@ pub struct Config {
     /// Whether the GPUs have no thread and a virtual clock. They then advance only while a
     /// [`SimHost`](crate::SimHost) polls or waits, so that a run replays exactly.
     pub deterministic: bool,
+    /// Whether work takes the time that the [model](crate::timing) gives it. The GPUs then have no
+    /// thread, and run when the front end [advances](crate::Machine::advance) the clock.
+    pub virtual_time: bool,
+    /// The most host threads that run one kernel's workgroups, or `None` for one on each core.
+    /// Harsh, deterministic and virtual-time machines use one.
+    pub threads: Option<NonZero<usize>>,
 }
 
 impl Default for Config {
@@ -48,6 +55,8 @@ impl Default for Config {
             waivers: Vec::new(),
             trace: false,
             deterministic: false,
+            virtual_time: false,
+            threads: None,
         }
     }
 }
@@ -69,7 +78,30 @@ impl Config {
         if !(1..=KFD_IOCTL_MINOR_VERSION).contains(&self.driver_minor) {
             return Err(ConfigError::DriverVersion(self.driver_minor));
         }
+        if let Some(gpu) = self.gpus.iter().find(|gpu| !SHADER_MHZ.contains(&gpu.shader_mhz)) {
+            return Err(ConfigError::Clock(gpu.shader_mhz.to_string()));
+        }
+        if self.virtual_time && self.harsh.is_some() {
+            return Err(ConfigError::HarshVirtualTime);
+        }
         Ok(())
+    }
+
+    /// Whether the GPUs run only when a front end says so.
+    pub(crate) fn has_virtual_clock(&self) -> bool {
+        self.deterministic || self.virtual_time
+    }
+
+    pub(crate) fn kernel_threads(&self) -> usize {
+        /// Each is started anew every few milliseconds, so more would gain little.
+        const MOST_BY_DEFAULT: usize = 16;
+        match self.threads {
+            _ if self.has_virtual_clock() || self.harsh.is_some() => 1,
+            Some(threads) => threads.get(),
+            None => {
+                std::thread::available_parallelism().map_or(1, |n| n.get().min(MOST_BY_DEFAULT))
+            }
+        }
     }
 }
 
@@ -99,6 +131,8 @@ pub struct GpuConfig {
     pub no_hdp: bool,
     /// `apu`: VRAM is host memory. gfx1151 is always one.
     pub apu: bool,
+    /// `mhz=N`: the shader clock. In virtual time, a slow one makes a small kernel take long.
+    pub shader_mhz: u32,
 }
 
 impl GpuConfig {
@@ -112,6 +146,7 @@ impl GpuConfig {
             no_atomics: false,
             no_hdp: false,
             apu: chip.apu,
+            shader_mhz: chip.shader_mhz,
         }
     }
 
@@ -146,6 +181,7 @@ impl FromStr for GpuConfig {
                 None if option == "no-hdp" => gpu.no_hdp = true,
                 None if option == "apu" => gpu.apu = true,
                 Some((name, size)) if name.trim() == "vram" => gpu.vram_bytes = parse_size(size)?,
+                Some((name, rate)) if name.trim() == "mhz" => gpu.shader_mhz = parse_mhz(rate)?,
                 _ => return Err(ConfigError::Option(option.into())),
             }
         }
@@ -166,6 +202,11 @@ fn parse_size(text: &str) -> Result<u64, ConfigError> {
         .ok_or_else(|| ConfigError::Size(text.into()))
 }
 
+fn parse_mhz(text: &str) -> Result<u32, ConfigError> {
+    let mhz = text.trim().parse().ok().filter(|mhz| SHADER_MHZ.contains(mhz));
+    mhz.ok_or_else(|| ConfigError::Clock(text.into()))
+}
+
 fn all_targets() -> String {
     Arch::ALL.map(Arch::name).join(", ")
 }
@@ -176,10 +217,16 @@ fn all_targets() -> String {
 pub enum ConfigError {
     #[error("unknown GPU {0:?}; the simulator has {all}", all = all_targets())]
     Target(String),
-    #[error("unknown GPU option {0:?}; there are small-bar, no-atomics, no-hdp, apu and vram=SIZE")]
+    #[error(
+        "unknown GPU option {0:?}; there are small-bar, no-atomics, no-hdp, apu, vram=SIZE and mhz=N"
+    )]
     Option(String),
     #[error("{0:?} is not a size from 1M to 1024G")]
     Size(String),
+    #[error("{0:?} is not a clock rate from 1 to 10000 MHz")]
+    Clock(String),
+    #[error("harsh mode has delays of its own, so it cannot run in virtual time")]
+    HarshVirtualTime,
     #[error("{0:?} is not a seed; give a whole number")]
     Seed(String),
     #[error("{0:?} is not a rule of the driver contract, such as Q18")]
@@ -209,6 +256,8 @@ mod tests {
         assert_eq!(crowded.validate(), Err(ConfigError::TooManyGpus(MAX_GPUS + 1)));
         let future = Config { driver_minor: 99, ..Config::default() };
         assert_eq!(future.validate(), Err(ConfigError::DriverVersion(99)));
+        let both = Config { harsh: Some(1), virtual_time: true, ..Config::default() };
+        assert_eq!(both.validate(), Err(ConfigError::HarshVirtualTime));
     }
 
     #[test]
@@ -216,6 +265,7 @@ mod tests {
         let error = |text: &str| text.parse::<GpuConfig>().unwrap_err();
         assert_eq!(error("gfx803"), ConfigError::Target("gfx803".into()));
         assert_eq!(error("gfx1100,fast"), ConfigError::Option("fast".into()));
+        assert_eq!(error("gfx1100,mhz=0"), ConfigError::Clock("0".into()));
         for size in ["", "12", "0g", "99999999999999999g", "1é"] {
             assert_eq!(error(&format!("gfx1100,vram={size}")), ConfigError::Size(size.into()));
         }

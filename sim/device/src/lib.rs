@@ -29,6 +29,7 @@ mod host;
 mod journal;
 mod machine;
 mod memory;
+pub mod timing;
 mod topology;
 mod trace;
 

@@ -24,7 +24,7 @@ pub struct Machine {
 struct State {
     system: Mutex<System>,
     /// Threads that want the lock, to which the GPU thread gives way.
-    callers: AtomicUsize,
+    callers: Arc<AtomicUsize>,
     /// Whether there is a finding that fails the run.
     failing: AtomicBool,
     stopping: AtomicBool,
@@ -78,10 +78,10 @@ impl Machine {
     /// Starts a machine.
     pub fn new(config: Config) -> Result<Self, ConfigError> {
         config.validate()?;
-        let threaded = !config.deterministic;
+        let (threaded, callers) = (!config.has_virtual_clock(), Arc::<AtomicUsize>::default());
         let state = Arc::new(State {
-            system: Mutex::new(System::new(config)),
-            callers: AtomicUsize::new(0),
+            system: Mutex::new(System::new(config, callers.clone())),
+            callers,
             failing: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
         });
@@ -126,6 +126,23 @@ impl Machine {
     /// Whether a finding that [fails](Finding::fails) the run is waiting to be taken.
     pub fn is_failing(&self) -> bool {
         self.state.failing.load(Relaxed)
+    }
+
+    /// The time since the machine booted.
+    pub fn now(&self) -> Duration {
+        self.locked(|system| system.common.clock.now())
+    }
+
+    /// In [virtual time](Config::virtual_time), runs the GPUs and moves the clock to each thing
+    /// that they do up to `until`. Returns whether that was all: they pause when they wake a
+    /// [`Wait`], and now and then in long work.
+    pub fn advance(&self, until: Duration) -> bool {
+        self.locked(|system| system.advance(until))
+    }
+
+    /// Moves a virtual clock on to a time before which the GPUs have nothing to do.
+    pub fn skip_to(&self, time: Duration) {
+        self.locked(|system| system.common.clock.advance_to(time));
     }
 
     /// Has the GPUs look at their doorbells now.

@@ -194,7 +194,7 @@ impl Config {
                 });
             }
             properties.extend(properties! {
-                max_engine_clk_fcompute: chip.shader_mhz,
+                max_engine_clk_fcompute: self.gpus[gpu].shader_mhz,
                 local_mem_size: 0,
                 fw_version: chip.firmware,
                 capability: self.capability(chip),

@@ -16,6 +16,10 @@ pub enum Record {
     Allocate { gpu: usize, address: u64, size: u64, flags: u32 },
     /// `CREATE_QUEUE` succeeded.
     CreateQueue(Box<QueueRecord>),
+    /// `UPDATE_QUEUE` succeeded. A queue that is not `active` is suspended.
+    UpdateQueue { queue: u32, active: bool, priority: u32 },
+    /// `SET_CU_MASK` succeeded.
+    CuMask { queue: u32, mask: Vec<u32> },
     /// An AQL queue began a packet. `kind` is `dispatch`, `barrier_and`, `barrier_or`,
     /// `barrier_value` or `pm4`; the scopes are 0 (none), 1 (agent) and 2 (system).
     Aql {

@@ -94,16 +94,31 @@ impl Caller {
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Self))
     }
 
+    /// The processes that any thread of the thread's process has started or adopted.
+    pub fn children(self) -> Vec<Self> {
+        let list =
+            |thread: Self| fs::read_to_string(self.proc(&format!("task/{}/children", thread.0)));
+        let lists: String = self.threads().filter_map(|thread| list(thread).ok()).collect();
+        lists.split_whitespace().filter_map(|id| id.parse().ok().map(Self)).collect()
+    }
+
     pub fn is_traced(self) -> bool {
         field(&self.status().unwrap_or_default(), "TracerPid:").is_some_and(|id| id != "0")
     }
 
-    /// Whether a signal waits that would interrupt a sleep in the real driver.
+    /// Whether a signal waits that would interrupt a sleep in the kernel.
     pub fn is_signalled(self) -> bool {
         let status = self.status().unwrap_or_default();
-        let [own, shared, blocked] = ["SigPnd:", "ShdPnd:", "SigBlk:"].map(|name| {
-            field(&status, name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
-        });
+        let [own, mut shared, blocked] =
+            ["SigPnd:", "ShdPnd:", "SigBlk:"].map(|name| mask(&status, name));
+        // A signal for the whole process goes to its first thread, if that will take it.
+        if shared != 0
+            && let Some(first) = self.process().ok().filter(|&first| first != self.0)
+            && let Ok(first) = Self(first).status()
+            && !field(&first, "State:").is_some_and(|state| state.starts_with('Z'))
+        {
+            shared &= mask(&first, "SigBlk:");
+        }
         (own | shared) & !blocked != 0
     }
 
@@ -115,6 +130,10 @@ impl Caller {
 
 fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
     status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim)
+}
+
+fn mask(status: &str, name: &str) -> u64 {
+    field(status, name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
 }
 
 /// The identity of the memfd that a link in /proc leads to.

@@ -6,7 +6,7 @@ use crate::seccomp::{Listener, Notification};
 use kfd::Errno;
 use sim_device::{AtomicWidth, Client, FileId, OpenFile};
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::{fd::AsFd, unix::fs::FileExt};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
@@ -18,13 +18,21 @@ pub struct AddressSpace {
     /// Set when the program first lends its own memory to a GPU.
     agent: OnceLock<Result<Agent, Errno>>,
     lack_of_agent: Once,
+    /// Held for each atomic, since several threads run workgroups.
+    atomics: Mutex<()>,
+    /// Whether time is virtual, so that the program stands still while the GPUs run.
+    stands_still: bool,
     listener: Arc<Listener>,
     /// The ioctl that the driver is serving.
     call: Mutex<Notification>,
 }
 
 impl AddressSpace {
-    pub fn of(call: Notification, listener: Arc<Listener>) -> Result<Self, Errno> {
+    pub fn of(
+        call: Notification,
+        listener: Arc<Listener>,
+        stands_still: bool,
+    ) -> Result<Self, Errno> {
         let caller = Caller(call.thread);
         let memory = File::options().read(true).write(true).open(caller.proc("mem"));
         Ok(Self {
@@ -32,6 +40,8 @@ impl AddressSpace {
             process: Caller(caller.process()?),
             agent: OnceLock::new(),
             lack_of_agent: Once::new(),
+            atomics: Mutex::new(()),
+            stands_still,
             listener,
             call: Mutex::new(call),
         })
@@ -49,11 +59,14 @@ impl AddressSpace {
         self.agent.get().is_some()
     }
 
-    /// Starts the agent, unless that has been tried. Returns whether the call still waits for its
-    /// answer; if not, it comes again.
+    /// Starts the agent, unless that has been tried or is needless. Returns whether the call still
+    /// waits for its answer; if not, it comes again.
     pub fn prepare_atomics(&self) -> bool {
         let call = self.call();
-        self.agent.get_or_init(|| Agent::start(&self.listener, &call, &self.memory));
+        self.agent.get_or_init(|| match self.stands_still {
+            true => Err(Errno::EINVAL),
+            false => Agent::start(&self.listener, &call, &self.memory),
+        });
         self.listener.is_waiting(&call)
     }
 
@@ -81,20 +94,22 @@ impl Client for AddressSpace {
         width: AtomicWidth,
         update: &dyn Fn(u64) -> u64,
     ) -> Result<u64, Errno> {
+        let _alone = self.atomics.lock().unwrap();
         let (len, mut old) = (if width == AtomicWidth::U32 { 4 } else { 8 }, [0; 8]);
         self.read(address, &mut old[..len])?;
         let old = u64::from_le_bytes(old);
         if let Some(Ok(agent)) = self.agent.get() {
             return agent.update(address, width, old, update);
         }
-        self.lack_of_agent.call_once(|| {
-            let message = format!(
-                "bellpull sim: process {} is being traced, or ptrace is forbidden, so a GPU's \
-                 atomic on registered or managed memory can undo a CPU's write to that word\n",
-                self.process.0
-            );
-            _ = io::stderr().write_all(message.as_bytes());
-        });
+        if !self.stands_still {
+            self.lack_of_agent.call_once(|| {
+                crate::warn(format!(
+                    "process {} is being traced, or ptrace is forbidden, so a GPU's atomic on \
+                     registered or managed memory can undo a CPU's write to that word",
+                    self.process.0
+                ));
+            });
+        }
         if update(old) != old {
             self.write(address, &update(old).to_le_bytes()[..len])?;
         }
@@ -110,7 +125,9 @@ impl Client for AddressSpace {
     }
 
     fn wake(&self) {
-        self.listener.wake();
+        if !self.stands_still {
+            self.listener.wake();
+        }
     }
 }
 

@@ -21,18 +21,21 @@
 mod agent;
 mod caller;
 mod client;
+mod filter;
+mod real_time;
 mod seccomp;
 mod server;
 mod supervisor;
 mod syscall;
 mod tracee;
 mod tree;
+mod turns;
 
 pub use supervisor::{Supervisor, exit_like};
 
 use sim_device::{Config, Machine};
 use std::process::{Command, ExitStatus};
-use std::{io, path::PathBuf, sync::mpsc, thread};
+use std::{io, path::PathBuf, thread};
 
 /// Why a program could not be run.
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +55,8 @@ pub enum Error {
     Nested,
     #[error("cannot write the simulated topology to a temporary folder")]
     Tree(#[source] io::Error),
+    #[error("cannot redirect the program's clock to virtual time, so it has read the real one")]
+    RealClock(#[source] io::Error),
     #[error(transparent)]
     Config(#[from] sim_device::ConfigError),
     #[error(transparent)]
@@ -65,24 +70,36 @@ pub enum Error {
 pub fn simulate(
     config: Config,
     supervisor: Supervisor,
-    command: Command,
+    mut command: Command,
     mut observe: impl FnMut(&Machine),
 ) -> Result<ExitStatus, Error> {
     let machine = Machine::new(config.clone())?;
     let tree = tree::Tree::write(&config).map_err(Error::Tree)?;
 
-    // A filter binds one thread and its children. So this thread can start the program, and yet
-    // share the listener with the unfiltered thread that serves it.
-    let (sender, receiver) = mpsc::channel();
-    let parent = thread::spawn(move || {
-        _ = sender.send(seccomp::Listener::install()?);
-        supervisor.run(command)
-    });
-    if let Ok(listener) = receiver.recv() {
-        server::Server::new(&machine, &tree, listener).serve(&mut observe);
+    let handover = filter::put_on(&mut command, config.virtual_time)?;
+    if config.virtual_time {
+        turns::fix_addresses(&mut command);
     }
+
+    // Starting the program takes calls that this thread must answer.
+    let parent = thread::spawn(move || supervisor.run(command));
+    let served = handover.receive().and_then(|listener| {
+        let Some(listener) = listener else { return Ok(()) };
+        let server = server::Server::new(&machine, &tree, listener, config.virtual_time);
+        if config.virtual_time {
+            return turns::serve(server, &mut observe);
+        }
+        real_time::serve(server, &mut observe);
+        Ok(())
+    });
     observe(&machine);
-    parent.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    let status = parent.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    served.and(status)
+}
+
+/// In one write, so that it does not mingle with the program's own messages.
+fn warn(message: String) {
+    _ = io::Write::write_all(&mut io::stderr(), format!("bellpull sim: {message}\n").as_bytes());
 }
 
 fn errno(error: impl Into<io::Error>) -> kfd::Errno {

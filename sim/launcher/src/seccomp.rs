@@ -1,17 +1,11 @@
-//! The kernel's side of interception: a seccomp filter, and the listener that answers for it.
+//! The listener that receives and answers the calls that the filter picks out.
 
-use crate::{Error, syscall};
-use kfd::{Errno, uapi::Request};
-use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
-use libc::{seccomp_data, sock_filter};
+use kfd::Errno;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use std::io;
-use std::mem::offset_of;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::time::Instant;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
-/// linux: include/uapi/linux/audit.h
-const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 /// linux: include/uapi/linux/seccomp.h
 const SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP: u64 = 1;
 
@@ -53,43 +47,18 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Filters the calling thread alone, and whatever it starts from now on.
-    pub fn install() -> Result<Self, Error> {
-        let mut filter = filter();
-        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-        // Without WAIT_KILLABLE_RECV, a signal would restart an ioctl that has already had effect.
-        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
-            | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-            | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        rustix::thread::set_no_new_privs(true).map_err(|e| Error::NoSeccomp(e.into()))?;
-        // SAFETY: `program` describes `filter`, and both outlive the call.
-        let fd = unsafe {
-            libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
-        };
-        if fd < 0 {
-            let error = io::Error::last_os_error();
-            return Err(match error.raw_os_error() {
-                Some(libc::EBUSY) => Error::Nested,
-                _ => Error::NoSeccomp(error),
-            });
-        }
-        // SAFETY: the kernel has just made this descriptor for us.
-        let calls = unsafe { OwnedFd::from_raw_fd(fd as i32) };
+    pub fn new(calls: OwnedFd) -> io::Result<Self> {
         // Hands over on one core, which is several times faster. Linux before 6.6 refuses it.
         // SAFETY: this request takes its flags by value.
         unsafe {
             let request = libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS;
-            libc::ioctl(fd as i32, request, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+            libc::ioctl(calls.as_raw_fd(), request, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
         }
-        Ok(Self { calls, wakes: eventfd(0, EventfdFlags::CLOEXEC).map_err(io::Error::from)? })
+        Ok(Self { calls, wakes: eventfd(0, EventfdFlags::CLOEXEC)? })
     }
 
-    /// Waits for a call, a [`wake`](Self::wake) or the deadline.
-    pub fn receive(&self, deadline: Option<Instant>) -> Received {
-        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        if timeout.is_some_and(|time| time.is_zero()) {
-            return Received::Nothing;
-        }
+    /// Waits for a call, a [`wake`](Self::wake) or the timeout.
+    pub fn receive(&self, timeout: Option<Duration>) -> Received {
         let mut fds = [&self.calls, &self.wakes].map(|fd| PollFd::new(fd, PollFlags::IN));
         _ = poll(&mut fds, timeout.and_then(|time| time.try_into().ok()).as_ref());
         let [calls, wakes] = fds.map(|fd| fd.revents());
@@ -169,28 +138,4 @@ impl Listener {
             value => Ok(value),
         }
     }
-}
-
-/// Picks out the calls that can name a simulated file, `munmap`, and the ioctls of amdkfd and DRM.
-fn filter() -> Vec<sock_filter> {
-    let op = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
-    let load = |offset: usize| op(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
-    let allow = op(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0, 0);
-    let notify = op(BPF_RET | BPF_K, libc::SECCOMP_RET_USER_NOTIF, 0, 0);
-    let allow_unless = |value| [op(BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0), allow];
-    let notify_if = |value| [op(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1), notify];
-
-    let mut filter = vec![load(offset_of!(seccomp_data, arch))];
-    filter.extend(allow_unless(AUDIT_ARCH_X86_64));
-    filter.push(load(offset_of!(seccomp_data, nr)));
-    filter.extend(syscall::ON_FILES.iter().flat_map(|&number| notify_if(number as u32)));
-    filter.extend(notify_if(libc::SYS_munmap as u32));
-    filter.extend(allow_unless(libc::SYS_ioctl as u32));
-    filter.push(load(offset_of!(seccomp_data, args) + size_of::<u64>()));
-    filter.push(op(BPF_ALU | BPF_AND | BPF_K, 0xff00, 0, 0));
-    filter.extend(
-        [Request::KFD, Request::DRM].into_iter().flat_map(|k| notify_if(u32::from(k) << 8)),
-    );
-    filter.push(allow);
-    filter
 }

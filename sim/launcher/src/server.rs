@@ -1,8 +1,8 @@
-//! The loop that answers intercepted calls.
+//! Serving the calls that concern a GPU.
 
 use crate::caller::{Caller, memfd_at};
 use crate::client::AddressSpace;
-use crate::seccomp::{Answer, Listener, Notification, Received};
+use crate::seccomp::{Answer, Listener, Notification};
 use crate::syscall::{FileCall, Operation, lends_memory};
 use crate::tree::{SimulatedPath, Tree};
 use kfd::Errno;
@@ -10,25 +10,18 @@ use sim_device::{FileKind, Machine, Process, Reply, Wait};
 use std::collections::{HashMap, hash_map::Entry};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How often to look for what nothing announces: a signal for a sleeping thread, an exec, an exit.
-const PATROL: Duration = Duration::from_millis(20);
+pub const PATROL: Duration = Duration::from_millis(20);
 
 pub struct Server<'a> {
-    machine: &'a Machine,
+    pub machine: &'a Machine,
     tree: &'a Tree,
-    listener: Arc<Listener>,
+    pub listener: Arc<Listener>,
+    virtual_time: bool,
     /// The processes that have used the driver, by id.
     users: HashMap<u32, User>,
-    sleepers: Vec<Sleeper>,
-}
-
-/// A thread that sleeps in the driver.
-struct Sleeper {
-    call: Notification,
-    wait: Wait,
-    deadline: Option<Instant>,
 }
 
 struct User {
@@ -36,91 +29,61 @@ struct User {
     process: Process,
 }
 
-enum Ioctl {
-    NotOurs,
-    Served(Reply),
+/// What becomes of a call.
+pub enum Served {
+    Answer(Answer),
+    /// It sleeps in the driver.
+    Sleeps(Wait),
     /// The caller has been borrowed, and will ask anew.
     ComesAgain,
 }
 
 impl<'a> Server<'a> {
-    pub fn new(machine: &'a Machine, tree: &'a Tree, listener: Listener) -> Self {
-        let listener = Arc::new(listener);
-        Self { machine, tree, listener, users: HashMap::new(), sleepers: Vec::new() }
+    pub fn new(
+        machine: &'a Machine,
+        tree: &'a Tree,
+        listener: Listener,
+        virtual_time: bool,
+    ) -> Self {
+        Self { machine, tree, listener: Arc::new(listener), virtual_time, users: HashMap::new() }
     }
 
-    /// Answers calls until no filtered thread is left.
-    pub fn serve(mut self, observe: &mut impl FnMut(&Machine)) {
-        let mut last_patrol = Instant::now();
-        loop {
-            let patrol = (!self.users.is_empty()).then(|| last_patrol + PATROL);
-            let deadline = self.sleepers.iter().filter_map(|s| s.deadline).chain(patrol).min();
-            match self.listener.receive(deadline) {
-                Received::Call(call) => self.take(call),
-                Received::Nothing => self.poll_sleepers(),
-                Received::End => return,
-            }
-            if last_patrol.elapsed() >= PATROL {
-                last_patrol = Instant::now();
-                self.patrol();
-                observe(self.machine);
-            }
-        }
+    pub fn has_users(&self) -> bool {
+        !self.users.is_empty()
     }
 
-    fn poll_sleepers(&mut self) {
-        self.sleepers.retain(|Sleeper { call, wait, .. }| {
-            wait.poll().map(|result| self.listener.answer(call, result.into())).is_none()
-        });
-    }
-
-    fn patrol(&mut self) {
-        self.forget_the_dead();
-        let is_signalled = |sleeper: &mut Sleeper| Caller(sleeper.call.thread).is_signalled();
-        for Sleeper { call, wait, .. } in self.sleepers.extract_if(.., is_signalled) {
-            self.listener.answer(&call, wait.interrupt().into());
-        }
-    }
-
-    fn forget_the_dead(&mut self) {
-        self.sleepers.retain(|sleeper| self.listener.is_waiting(&sleeper.call));
+    pub fn forget_the_dead(&mut self) {
         self.users.retain(|_, user| !user.space.is_gone());
     }
 
-    fn take(&mut self, call: Notification) {
-        let answer = match call.number {
-            libc::SYS_ioctl => match self.ioctl(call) {
-                Ok(Ioctl::ComesAgain) => return,
-                Ok(Ioctl::Served(Reply::Parked(wait))) => {
-                    let deadline = wait.remaining().map(|time| Instant::now() + time);
-                    return self.sleepers.push(Sleeper { call, wait, deadline });
-                }
-                Ok(Ioctl::Served(Reply::Done(result))) => Ok(result.into()),
-                Ok(Ioctl::NotOurs) => Ok(Answer::NotOurs),
-                Err(errno) => Err(errno),
-            },
+    pub fn serve(&mut self, call: Notification) -> Served {
+        let served = match call.number {
+            libc::SYS_ioctl => self.ioctl(call),
             libc::SYS_munmap => {
                 self.note_munmap(&call);
-                Ok(Answer::NotOurs)
+                Ok(Served::Answer(Answer::NotOurs))
             }
-            _ => {
-                FileCall::decode(&call).map_or(Ok(Answer::NotOurs), |file| self.on_file(call, file))
-            }
+            _ => FileCall::decode(&call)
+                .map_or(Ok(Answer::NotOurs), |file| self.on_file(call, file))
+                .map(Served::Answer),
         };
-        self.listener.answer(&call, answer.unwrap_or_else(|errno| Answer::Return(Err(errno))));
+        served.unwrap_or_else(|errno| Served::Answer(Answer::Return(Err(errno))))
     }
 
-    fn ioctl(&mut self, call: Notification) -> Result<Ioctl, Errno> {
+    fn ioctl(&mut self, call: Notification) -> Result<Served, Errno> {
         let [fd, request, argument, ..] = call.arguments;
         let file = Caller(call.thread).file(fd as i32);
         let Some(file) = file.filter(|&file| self.machine.file_kind(file).is_some()) else {
-            return Ok(Ioctl::NotOurs);
+            return Ok(Served::Answer(Answer::NotOurs));
         };
         let user = self.user(call)?;
         if lends_memory(&call) && !user.space.prepare_atomics() {
-            return Ok(Ioctl::ComesAgain);
+            return Ok(Served::ComesAgain);
         }
-        Ok(Ioctl::Served(user.process.ioctl(file, request as u32, argument)))
+        Ok(match user.process.ioctl(file, request as u32, argument) {
+            Reply::Done(result) => Served::Answer(result.into()),
+            Reply::Parked(wait) => Served::Sleeps(wait),
+        })
     }
 
     fn note_munmap(&self, call: &Notification) {
@@ -181,7 +144,8 @@ impl<'a> Server<'a> {
         let user = match self.users.entry(Caller(call.thread).process()?) {
             Entry::Occupied(user) => user.into_mut(),
             Entry::Vacant(place) => {
-                let space = Arc::new(AddressSpace::of(call, self.listener.clone())?);
+                let space =
+                    Arc::new(AddressSpace::of(call, self.listener.clone(), self.virtual_time)?);
                 if !self.listener.is_waiting(&call) {
                     return Err(Errno::ESRCH);
                 }

@@ -1,11 +1,11 @@
 //! Stands in for a program: passes signals on to it, and waits for it and all that it starts.
 
-use crate::Error;
+use crate::{Error, caller::Caller};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
-use std::{fs, io, mem, ptr};
+use std::{io, mem, ptr};
 
 const PASSED_ON: [Signal; 7] = [
     Signal::HUP,
@@ -131,11 +131,8 @@ fn send(processes: impl IntoIterator<Item = Pid>, signal: Signal) {
 
 /// The processes that a program left running.
 fn children() -> Vec<Pid> {
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    let lists: String = threads
-        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
-        .collect();
-    lists.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    let children = Caller(std::process::id()).children();
+    children.into_iter().filter_map(|child| Pid::from_raw(child.0 as i32)).collect()
 }
 
 /// Ends this process as a program ended: with its exit code, or killed by its signal.

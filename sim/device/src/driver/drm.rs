@@ -112,7 +112,7 @@ fn device_info(config: &GpuConfig) -> AmdgpuInfoDevice {
         num_shader_engines: chip.engines / chip.xccs,
         num_shader_arrays_per_engine: chip.arrays_per_engine,
         gpu_counter_freq: chip.counter_khz,
-        max_engine_clock: u64::from(chip.shader_mhz) * 1000,
+        max_engine_clock: u64::from(config.shader_mhz) * 1000,
         max_memory_clock: 1_250_000,
         cu_active_number: chip.cus,
         ids_flags: if config.apu { AMDGPU_IDS_FLAGS_FUSION.into() } else { 0 },

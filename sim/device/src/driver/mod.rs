@@ -10,6 +10,7 @@ mod process;
 mod queue;
 mod scheduler;
 mod svm;
+mod virtual_time;
 
 pub(crate) use event::{Events, WaitId};
 pub(crate) use ioctl::Outcome;
@@ -18,11 +19,11 @@ pub(crate) use process::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::memory::{Buffer, Heap};
 use crate::topology::{HOST_MEMORY_BYTES, gpu_id};
 use crate::{Client, Config, FileId, Rule, Verdict};
-use crate::{clock::Clock, harsh::Harsh, journal::Journal};
+use crate::{clock::Clock, harsh::Harsh, journal::Journal, timing::Units};
 use kfd::Errno;
 use process::Process;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicUsize};
 
 pub(crate) type ProcessId = u32;
 
@@ -39,6 +40,11 @@ pub(crate) struct Common {
     pub clock: Clock,
     pub journal: Journal,
     pub harsh: Harsh,
+    /// In virtual time, each GPU's compute units.
+    units: Vec<Units>,
+    kernel_threads: usize,
+    /// Threads that want the machine, to which the GPUs give way.
+    callers: Arc<AtomicUsize>,
     files: BTreeMap<FileId, file::File>,
     vram: Vec<Arc<Heap>>,
     gtt: Arc<Heap>,
@@ -67,13 +73,16 @@ pub struct Usage {
 }
 
 impl System {
-    pub fn new(config: Config) -> Self {
+    pub fn new(config: Config, callers: Arc<AtomicUsize>) -> Self {
         let engines = |gpu: &crate::GpuConfig| {
             let count = gpu.chip().sdma_engines + gpu.chip().xgmi_sdma_engines;
             (0..count).map(|_| Arc::new(())).collect()
         };
         let common = Common {
-            clock: Clock::new(config.deterministic),
+            clock: Clock::new(config.has_virtual_clock()),
+            units: config.gpus.iter().filter(|_| config.virtual_time).map(Units::new).collect(),
+            kernel_threads: config.kernel_threads(),
+            callers,
             journal: Journal::new(&config),
             harsh: Harsh::new(config.harsh),
             files: BTreeMap::new(),

@@ -24,9 +24,14 @@ pub(super) struct Queue {
     /// Whether the client wants it to run, and whether an error has ended that for good.
     pub active: bool,
     pub dead: bool,
-    /// How its last step went, and when harsh mode lets it take the next.
+    pub priority: u32,
+    /// For each compute unit, whether the queue may use it.
+    pub mask: Vec<bool>,
+    /// How its last step went, and when it may take the next.
     pub progress: Progress,
     pub not_before: Duration,
+    /// In virtual time, when its engine is done with the last packet.
+    pub busy_until: Duration,
     /// An address in each mapping that it holds (Q8). The ring's is first.
     held: Vec<u64>,
     _sdma_slot: Option<Arc<()>>,
@@ -97,8 +102,11 @@ impl Call<'_> {
             save_area: args.ctx_save_restore_address,
             active: args.queue_percentage & 0xff != 0,
             dead: false,
+            priority: args.queue_priority,
+            mask: vec![true; chip.cus as usize],
             progress: Progress::Idle,
             not_before: Duration::ZERO,
+            busy_until: Duration::ZERO,
             held,
             _sdma_slot: sdma_slot,
         };
@@ -322,8 +330,14 @@ impl Call<'_> {
             self.hold(gpu, &[old], -1);
             self.hold(gpu, &[base], 1);
         }
-        self.queue(id, Errno::EFAULT)?.active = base != 0 && args.queue_percentage & 0xff != 0;
-        self.map_queue(id);
+        let xccs = self.common.config.gpus[gpu].chip().xccs;
+        let (active, priority) =
+            (base != 0 && args.queue_percentage & 0xff != 0, args.queue_priority);
+        let queue = self.queue(id, Errno::EFAULT)?;
+        (queue.active, queue.priority) = (active, priority);
+        queue.ring.xcc = (args.queue_percentage >> 8 & 0xff) % xccs;
+        self.common.journal.record(|| Record::UpdateQueue { queue: id, active, priority });
+        self.remap_queue(gpu, id);
         Ok(())
     }
 
@@ -334,11 +348,19 @@ impl Call<'_> {
         }
         let mask: Vec<u32> =
             self.client().get_array(args.cu_mask_ptr, args.num_cu_mask.min(1024) / 32)?;
-        let gpu = self.queue(args.queue_id, Errno::EFAULT)?.gpu;
-        let is_set =
-            |cu: &u32| mask.get(*cu as usize / 32).is_some_and(|word| word >> (cu % 32) & 1 != 0);
-        let cus = (0..self.common.config.gpus[gpu].chip().cus).filter(is_set).count() as u32;
-        self.queue(args.queue_id, Errno::EFAULT).map(|queue| queue.ring.cus = cus)
+        let (id, gpu) = (args.queue_id, self.queue(args.queue_id, Errno::EFAULT)?.gpu);
+        let chip = self.common.config.gpus[gpu].chip();
+        // linux: pqm_update_mqd.
+        if !chip.is_cdna() && mask.iter().any(|word| (word ^ word >> 1) & 0x5555_5555 != 0) {
+            return refuse(Rule::Q2, Errno::EINVAL, "the mask parts a pair of compute units");
+        }
+        let is_set = |cu: usize| mask.get(cu / 32).is_some_and(|word| word >> (cu % 32) & 1 != 0);
+        let queue = self.queue(id, Errno::EFAULT)?;
+        queue.mask = (0..chip.cus as usize).map(is_set).collect();
+        queue.ring.cus = queue.mask.iter().filter(|&&set| set).count() as u32;
+        self.common.journal.record(|| Record::CuMask { queue: id, mask });
+        self.remap_queue(gpu, id);
+        Ok(())
     }
 
     pub(super) fn alloc_queue_gws(&mut self, args: &mut AllocQueueGwsArgs) -> Answer {

@@ -1,7 +1,7 @@
 //! Giving each queue its turn, and telling the client when one stops.
 
 use super::{Call, System, queue::SILENT};
-use crate::engine::{Effect, Engine, Port, Position, Progress, Stop, unsupported};
+use crate::engine::{Effect, Engine, Port, Position, Progress, Stop, Timing, unsupported};
 use crate::{Record, Rule, memory::Bus, memory::PAGE, topology::gpu_id};
 use kfd::{Errno, uapi::*};
 use sim_isa::{AccessKind, Fault, FaultCause};
@@ -27,7 +27,7 @@ impl Call<'_> {
         progress
     }
 
-    fn step_queue(&mut self, id: u32) -> Progress {
+    pub(super) fn step_queue(&mut self, id: u32) -> Progress {
         let Some(queue) = self.process.queues.get_mut(&id) else { return Progress::Idle };
         let (gpu, context) = (queue.gpu, &mut self.process.contexts[queue.gpu]);
         if !queue.active || queue.dead || context.evicted {
@@ -45,7 +45,9 @@ impl Call<'_> {
             if now < queue.not_before {
                 return queue.progress.max(Progress::Blocked);
             }
-        } else if !rung && queue.progress == Progress::Idle {
+        } else if (!rung && queue.progress == Progress::Idle)
+            || (self.common.config.virtual_time && self.common.clock.now() < queue.not_before)
+        {
             return Progress::Idle;
         }
         let value = rung.then(|| doorbell.swap(SILENT, SeqCst));
@@ -85,6 +87,13 @@ impl Call<'_> {
             harsh: &mut common.harsh,
             clock: &mut common.clock,
             execute: common.config.execute,
+            timing: common.units.get_mut(gpu).map(|units| Timing {
+                units,
+                queue: (process.id, id),
+                busy_until: &mut queue.busy_until,
+            }),
+            threads: common.kernel_threads,
+            callers: &common.callers,
             at: Position::default(),
         };
         // A panic would otherwise end the GPU's thread, and leave every client waiting.

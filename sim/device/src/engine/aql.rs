@@ -8,7 +8,7 @@ use super::pm4::Interpreter;
 use super::{Port, Position, Progress, Step, blame, hang, reject};
 use super::{pipeline::Pipeline, scratch::ScratchFields};
 use crate::driver::{LDS_APERTURE, SCRATCH_APERTURE};
-use crate::{Record, Rule};
+use crate::{Record, Rule, timing};
 use amdgpu_pm4::aql::{Fences, Header, PACKET_BYTES, Packet, PacketType, Pm4Indirect, Scope, Slot};
 use amdgpu_pm4::{GpuAddress, cache::CacheActions, queue::AmdQueue};
 use kfd::uapi::*;
@@ -209,6 +209,9 @@ impl AqlQueue {
     }
 
     fn advance_head(&mut self, port: &mut Port) -> Step<Progress> {
+        if port.is_busy() {
+            return Ok(Progress::Blocked);
+        }
         let Some((mut begun, phase)) = self.head.take() else { return self.fetch(port) };
         port.at = begun.position();
         let (phase, progress) = match self.turn(port, &mut begun, phase)? {
@@ -279,6 +282,7 @@ impl AqlQueue {
             }
             Phase::Fetched(packet) => {
                 begun.start_ticks = port.ticks();
+                port.spend(timing::AQL_PACKET);
                 Turn::Next(begin(port, begun, packet)?)
             }
             Phase::Barrier(mut packet) => {

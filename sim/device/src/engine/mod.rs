@@ -13,11 +13,12 @@ mod stream;
 
 pub(crate) use shaders::Shaders;
 
+use crate::timing::{QueueKey, Units};
 use crate::{Rule, Verdict, chip::Chip, clock::Clock, driver::Events, harsh::Harsh};
 use crate::{journal::Journal, memory::Bus};
 use amdgpu_pm4::{AtomicOp, cache::CacheActions};
 use sim_isa::{AtomicWidth, Fault};
-use std::fmt::Display;
+use std::{fmt::Display, sync::atomic::AtomicUsize, time::Duration};
 
 /// What a step achieved, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -111,7 +112,18 @@ pub(crate) struct Port<'a> {
     pub harsh: &'a mut Harsh,
     pub clock: &'a mut Clock,
     pub execute: bool,
+    pub timing: Option<Timing<'a>>,
+    /// How many host threads may run a kernel, and how many wait for them to pause.
+    pub threads: usize,
+    pub callers: &'a AtomicUsize,
     pub at: Position,
+}
+
+/// What an engine has in virtual time.
+pub(crate) struct Timing<'a> {
+    pub units: &'a mut Units,
+    pub queue: QueueKey,
+    pub busy_until: &'a mut Duration,
 }
 
 impl Port<'_> {
@@ -133,6 +145,17 @@ impl Port<'_> {
 
     fn ticks(&self) -> u64 {
         self.clock.ticks(self.chip.counter_khz)
+    }
+
+    /// In virtual time, keeps the engine from its next packet for a while.
+    fn spend(&mut self, time: Duration) {
+        if let Some(timing) = &mut self.timing {
+            *timing.busy_until = self.clock.now().max(*timing.busy_until) + time;
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.timing.as_ref().is_some_and(|timing| self.clock.now() < *timing.busy_until)
     }
 
     fn act_on_caches(&mut self, actions: CacheActions) {

@@ -4,7 +4,7 @@ use super::dispatch::{blank_dispatch, describe};
 use super::stream::{Calls, RingStream, Unit};
 use super::{Port, Progress, Step, blame, hang, reject, unsupported};
 use super::{launch::Launch, pipeline::Pipeline};
-use crate::{Record, Rule};
+use crate::{Record, Rule, timing};
 use amdgpu_pm4::descriptor::{Rsrc1, Rsrc2};
 use amdgpu_pm4::pm4::reg::{self, DispatchInitiator};
 use amdgpu_pm4::pm4::*;
@@ -76,7 +76,7 @@ impl Interpreter {
                 Err(error) if packet_dwords(words[0]).is_ok() => return unsupported(error),
                 Err(error) => return reject(Rule::Q16, EC_QUEUE_PACKET_UNSUPPORTED, error),
             };
-            if !self.is_ready(port, &packet, pipeline)? {
+            if port.is_busy() || !self.is_ready(port, &packet, pipeline)? {
                 return unless_worked(Progress::Blocked);
             }
             self.calls.skip(ring.as_deref_mut(), words.len());
@@ -84,6 +84,7 @@ impl Interpreter {
                 let (queue, name) = (port.ring.queue, name(&packet));
                 port.journal.record(|| Record::Pm4 { queue, name, words: words.clone() });
             }
+            port.spend(timing::PACKET);
             self.execute(port, packet, ring.is_none(), pipeline)?;
         }
         Ok(Progress::Worked)

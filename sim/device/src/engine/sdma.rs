@@ -2,7 +2,7 @@
 
 use super::stream::{Calls, RingStream, Unit};
 use super::{Port, Progress, Step, blame, hang, unsupported};
-use crate::{Record, Rule, memory::Buffer};
+use crate::{Record, Rule, memory::Buffer, timing};
 use amdgpu_pm4::cache::CacheActions;
 use amdgpu_pm4::sdma::*;
 use kfd::uapi::KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC;
@@ -45,6 +45,10 @@ impl SdmaQueue {
         while spent < BYTES_PER_STEP {
             let measure = |words: &[u32]| Packet::decode(words, family).map(|(_, dwords)| dwords);
             let Some(words) = self.calls.peek(port, Some(&self.stream), measure)? else { break };
+            if port.is_busy() {
+                progress = progress.max(Progress::Blocked);
+                break;
+            }
             let (packet, _) = Packet::decode(&words, family).or_else(unsupported)?;
             let before = self.done;
             let finished = self.execute(port, packet)?;
@@ -71,6 +75,7 @@ impl SdmaQueue {
             self.calls.call(address.get(), dwords);
         }
         if let Some(name) = name(&packet) {
+            port.spend(timing::PACKET);
             port.journal.record(|| Record::Sdma {
                 queue: port.ring.queue,
                 name,
@@ -190,6 +195,7 @@ impl SdmaQueue {
         let read = port.bus.uncached().read(from, &mut self.chunk, AccessKind::Read);
         read.map_err(blame(Rule::M2, "a copy's source"))?;
         self.done += len;
+        port.spend(timing::of_transfer(len));
         let written = to.iter().try_for_each(|&to| port.bus.put_behind_caches(to, &self.chunk));
         written.map_err(blame(Rule::M2, "a copy's destination"))
     }
@@ -236,6 +242,7 @@ impl SdmaQueue {
             .put_behind_caches(fill.dst.get().wrapping_add(self.done), &words.as_bytes()[..len]);
         written.map_err(blame(Rule::M2, "a fill"))?;
         self.done += len as u64;
+        port.spend(timing::of_transfer(len as u64));
         Ok(self.done == total)
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct Shaders {
     /// Whether the client has ever flushed HDP (M10).
     pub hdp_flushed: bool,
     pub(super) code: CodeCache,
+    /// Those of the other host threads that have run workgroups.
+    pub(super) helpers_code: Vec<CodeCache>,
     pub(super) gws: GlobalWaveSync,
     pub(super) launches: u64,
     /// The scratch that each running launch may use, and its queue (S1).
@@ -34,8 +36,13 @@ impl Shaders {
         self.mapped.insert(range, ());
     }
 
-    pub(super) fn invalidate(&mut self) {
+    pub(super) fn forget_code(&mut self) {
         self.code.invalidate();
+        self.helpers_code.clear();
+    }
+
+    pub(super) fn invalidate(&mut self) {
+        self.forget_code();
         self.mapped = Ranges::default();
         self.fingerprints.clear();
         self.names.clear();

@@ -3,7 +3,7 @@
 mod local;
 
 use crate::{Client, Config, Finding, Machine, Process, Record, Reply, Usage, Wait};
-use crate::{engine::Progress, harsh::LONGEST_DELAY};
+use crate::{engine::Progress, harsh::LONGEST_DELAY, timing};
 use kfd::{Errno, Fd, Host, PAGE_SIZE};
 use local::Local;
 use rustix::mm::{self, MapFlags, ProtFlags};
@@ -43,6 +43,7 @@ struct Shared {
     local: Arc<Local>,
     sysfs: BTreeMap<String, String>,
     deterministic: bool,
+    virtual_time: bool,
     tolerant: AtomicBool,
     script: Mutex<Script>,
 }
@@ -94,12 +95,22 @@ impl SimHost {
     ///
     /// If it cannot be simulated.
     pub fn new(config: Config) -> Self {
-        let (sysfs, deterministic) = (config.sysfs(), config.deterministic);
+        let (sysfs, deterministic) = (config.sysfs(), config.has_virtual_clock());
+        let virtual_time = config.virtual_time;
         let machine = Machine::new(config).unwrap_or_else(|error| panic!("{error}"));
         let local = Arc::new(Local::default());
         let process = machine.attach_with(local.clone(), true);
         let (tolerant, script) = Default::default();
-        Self(Arc::new(Shared { machine, process, local, sysfs, deterministic, tolerant, script }))
+        Self(Arc::new(Shared {
+            machine,
+            process,
+            local,
+            sysfs,
+            deterministic,
+            virtual_time,
+            tolerant,
+            script,
+        }))
     }
 
     /// The [default](Self::default) machine with other GPUs, written as for [`Config`].
@@ -168,6 +179,10 @@ impl SimHost {
 
     /// Runs the GPUs until every queue is empty or waits for the client.
     pub fn settle(&self) {
+        if self.0.virtual_time {
+            while !self.0.machine.advance(Duration::MAX) {}
+            return self.0.enforce();
+        }
         let mut last_work = self.now();
         loop {
             match self.step() {
@@ -197,6 +212,14 @@ impl SimHost {
         self.0.machine.locked(|system| system.step()).unwrap_or(Progress::Idle)
     }
 
+    /// Runs the GPUs for a stretch of virtual time, or until they wake a sleeper.
+    fn let_pass(&self, time: Duration) {
+        let until = self.0.machine.now().saturating_add(time);
+        if self.0.machine.advance(until) {
+            self.0.machine.skip_to(until);
+        }
+    }
+
     /// Moves the clock on, if it is virtual.
     fn skip(&self, time: Duration) {
         self.0.machine.locked(|system| system.common.clock.advance(time));
@@ -210,6 +233,8 @@ impl SimHost {
         if !self.0.deterministic {
             self.0.machine.nudge();
             sleep(remaining.map_or(WATCH_PERIOD, |time| time.min(WATCH_PERIOD)));
+        } else if self.0.virtual_time {
+            self.let_pass(remaining.unwrap_or(POLL_PERIOD));
         } else {
             match (self.step(), remaining) {
                 _ if word.load(SeqCst) != expected => {}
@@ -397,7 +422,9 @@ unsafe impl Host for SimHost {
     }
 
     fn relax(&self) {
-        if self.0.deterministic {
+        if self.0.virtual_time {
+            self.let_pass(timing::SYSTEM_CALL);
+        } else if self.0.deterministic {
             self.step();
         } else {
             self.0.machine.nudge();
@@ -409,6 +436,9 @@ unsafe impl Host for SimHost {
     fn now(&self) -> Duration {
         if !self.0.deterministic {
             return crate::clock::Clock::Real.now();
+        } else if self.0.virtual_time {
+            self.let_pass(timing::SYSTEM_CALL);
+            return self.0.machine.now();
         }
         self.0.machine.locked(|system| {
             system.common.clock.advance(Duration::from_nanos(100));

@@ -11,6 +11,7 @@ use sim_isa::{
 };
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::atomic::{Ordering, fence};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub(crate) struct Bus<'a> {
@@ -164,12 +165,19 @@ pub(crate) struct ShaderBus<'a, 'b> {
     pub shader_cycles: u64,
     /// Present if the queue has been given it.
     pub gws: Option<&'b mut GlobalWaveSync>,
+    pub observed: Observed,
+    /// Used where there are no caches.
+    pub read_ahead: ReadAhead,
+}
+
+/// What waves have done that their engine must hear of.
+#[derive(Default, PartialEq)]
+pub(crate) struct Observed {
     /// The first load that got stale data.
     pub stale_read: Option<u64>,
     /// The first atomic that the link could not carry.
     pub lost_atomic: Option<u64>,
-    /// Used where there are no caches.
-    pub read_ahead: ReadAhead,
+    pub invalidated_code: bool,
 }
 
 impl<'a> Request<'a> {
@@ -205,7 +213,7 @@ impl Memory for ShaderBus<'_, '_> {
                 }
             }
         });
-        self.stale_read = self.stale_read.or(stale.then_some(address));
+        self.observed.stale_read = self.observed.stale_read.or(stale.then_some(address));
         result.map_err(|fault| fault.cause)
     }
 
@@ -232,7 +240,7 @@ impl Memory for ShaderBus<'_, '_> {
         self.read_ahead.clear();
         let request = Request::new(self.bus.client, self.dispatch, span, access);
         if !request.stays_in_l2() && self.bus.lacks_atomics(address) {
-            self.lost_atomic.get_or_insert(address);
+            self.observed.lost_atomic.get_or_insert(address);
         }
         let result = match &mut self.bus.caches {
             Some(caches) if request.stays_in_l2() => {
@@ -255,6 +263,9 @@ impl Memory for ShaderBus<'_, '_> {
     }
 
     fn cache_op(&mut self, op: CacheOp) {
+        // Other workgroups may be on other cores, where a load can pass an earlier store.
+        fence(Ordering::SeqCst);
+        self.observed.invalidated_code |= op == CacheOp::InvalidateInstructions;
         self.read_ahead.clear();
         self.bus.apply(match op {
             CacheOp::InvalidateVector(Scope::System) => {

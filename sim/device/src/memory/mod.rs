@@ -8,7 +8,7 @@ mod read_ahead;
 mod svm;
 
 pub(crate) use buffer::{Buffer, Heap, Place, SparseFile};
-pub(crate) use bus::{Bus, ShaderBus};
+pub(crate) use bus::{Bus, Observed, ShaderBus};
 pub(crate) use cache::Caches;
 pub(crate) use ranges::Ranges;
 pub(crate) use read_ahead::ReadAhead;

@@ -13,3 +13,5 @@ mod rig;
 mod scratch;
 mod sdma;
 mod sharing;
+mod threads;
+mod virtual_time;

@@ -2,8 +2,9 @@
 
 use crate::rig::*;
 use amdgpu_pm4::aql::{Barrier, Fences};
+use amdgpu_pm4::sdma::Atomic;
 use kfd::{Errno, uapi::*};
-use sim_device::Rule;
+use sim_device::{Record, Rule};
 
 /// Creates an AQL queue that has one thing wrong.
 fn create(rig: &Rig, spoil: impl FnOnce(&mut CreateQueueArgs)) -> Result<Queue, Errno> {
@@ -178,24 +179,38 @@ fn q23_one_queue_has_the_gws() {
 }
 
 #[test]
-fn a_suspended_queue_keeps_its_work_for_later() {
-    let rig = Rig::new("gfx1100");
-    let (queue, signal) = (rig.queue(AQL), rig.signal());
-    let CreateQueueArgs { ring_base_address, queue_id, ring_size, queue_priority, .. } =
-        queue.plan.args;
-    queue.push(Barrier::marker(Fences::SYSTEM, signal.address));
-    for (queue_percentage, value) in [(0, 1), (100, 0)] {
-        let update = UpdateQueueArgs {
-            ring_base_address,
-            queue_id,
-            ring_size,
-            queue_percentage,
-            queue_priority,
+fn a_suspended_queue_of_any_kind_keeps_its_work_for_later() {
+    for kind in [AQL, PM4, SDMA] {
+        let rig = Rig::new("gfx1100");
+        let (queue, signal) = (rig.queue(kind), rig.signal());
+        let send = || match kind {
+            AQL => queue.push(Barrier::marker(Fences::SYSTEM, signal.address)),
+            PM4 => queue.submit(&crate::pm4::release(&rig, signal.address.get() + 8, 0, 0)),
+            _ => queue.submit(&Atomic::decrement(signal.address + 8).encode().unwrap()),
         };
-        rig.ioctl(update).unwrap();
-        rig.assert_clean();
-        assert_eq!(signal.value(), value);
+        for sent_first in [true, false] {
+            signal.set(1);
+            sent_first.then(send);
+            rig.update(&queue, 0, 7);
+            (!sent_first).then(send);
+            rig.assert_clean();
+            assert_eq!(signal.value(), 1);
+            rig.update(&queue, 100, 15);
+            rig.assert_clean();
+            assert_eq!(signal.value(), 0);
+        }
+        let resumed = Record::UpdateQueue { queue: 0, active: true, priority: 15 };
+        assert!(rig.host.take_trace().contains(&resumed));
     }
+}
+
+#[test]
+fn q2_a_mask_keeps_pairs_of_compute_units_together_from_gfx10_on() {
+    let rig = Rig::new("gfx1100");
+    let queue = rig.queue(AQL);
+    rig.assert_refused(rig.set_mask(&queue, 0b0110), Rule::Q2, Errno::EINVAL);
+    rig.set_mask(&queue, 0b1100).unwrap();
+    assert!(rig.host.take_trace().contains(&Record::CuMask { queue: 0, mask: vec![0b1100] }));
 }
 
 #[test]

@@ -338,6 +338,24 @@ impl Rig {
         self.create(self.plan(queue_type)).unwrap()
     }
 
+    /// A percentage of 0 suspends the queue.
+    pub fn update(&self, queue: &Queue, queue_percentage: u32, queue_priority: u32) {
+        let CreateQueueArgs { ring_base_address, queue_id, ring_size, .. } = queue.plan.args;
+        let update = UpdateQueueArgs {
+            ring_base_address,
+            queue_id,
+            ring_size,
+            queue_percentage,
+            queue_priority,
+        };
+        self.ioctl(update).unwrap();
+    }
+
+    pub fn set_mask(&self, queue: &Queue, mask: u32) -> Result<(), Errno> {
+        let (queue_id, cu_mask_ptr) = (queue.plan.args.queue_id, self.holding(&mask));
+        self.ioctl(SetCuMaskArgs { queue_id, num_cu_mask: 32, cu_mask_ptr }).map(drop)
+    }
+
     /// Loads kernels, and leaves the instruction cache as it is.
     pub fn upload(&self, bundle: &[u8]) -> Kernels {
         let target = self.config.gpus[0].arch.name().parse().unwrap();
