@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::execute::Step;
+use crate::wave::{Mode, Wave};
 use crate::{AccessKind, Arch, DecodeError, ErrorKind, Fault, Instruction, Memory};
 
 /// The unit in which hardware fetches instructions.
@@ -15,7 +16,8 @@ const MAX_BLOCK_INSTRUCTIONS: u64 = 256;
 /// code is overwritten.
 #[derive(Default)]
 pub struct CodeCache {
-    blocks: FxHashMap<u64, Block>,
+    /// A block is decoded for one mode, which only its last instruction can change.
+    blocks: FxHashMap<(u64, Mode), Block>,
 }
 
 /// Instructions that run one after another. Only the last may jump or stop the wave.
@@ -30,6 +32,7 @@ pub struct Block {
 
 pub struct Entry {
     pub address: u64,
+    /// Whether it counts as an operation of each active lane.
     pub is_vector: bool,
     pub step: Step,
 }
@@ -41,39 +44,45 @@ impl CodeCache {
     }
 
     #[inline(always)]
-    pub(crate) fn block(&self, start: u64) -> Option<&Block> {
-        self.blocks.get(&start)
+    pub(crate) fn block(&self, wave: &Wave) -> Option<&Block> {
+        self.blocks.get(&(wave.pc, wave.mode))
     }
 
     #[cold]
     pub(crate) fn fill(
         &mut self,
         arch: Arch,
-        start: u64,
+        wave: &Wave,
         memory: &mut dyn Memory,
     ) -> Result<(), ErrorKind> {
-        self.blocks.insert(start, Block::decode(arch, start, memory)?);
+        self.blocks.insert((wave.pc, wave.mode), Block::decode(arch, wave.pc, wave.mode, memory)?);
         Ok(())
     }
 }
 
 impl Block {
-    fn decode(arch: Arch, start: u64, memory: &mut dyn Memory) -> Result<Self, ErrorKind> {
+    fn decode(
+        arch: Arch,
+        start: u64,
+        mode: Mode,
+        memory: &mut dyn Memory,
+    ) -> Result<Self, ErrorKind> {
         let mut block = Self { end: start, ..Self::default() };
         let mut fetched = Vec::new();
         while block.instructions < MAX_BLOCK_INSTRUCTIONS {
             let decoded = next_instruction(arch, block.end, &mut fetched, memory)
-                .and_then(|instruction| Ok((Step::new(&instruction)?, instruction)));
-            let (step, instruction) = match decoded {
+                .and_then(|instruction| Ok((Step::of(&instruction, mode)?, instruction)));
+            let (steps, instruction) = match decoded {
                 Ok(decoded) => decoded,
                 // A bad instruction fails only a wave that reaches it, at the start of a block.
                 Err(error) if block.instructions == 0 => return Err(error),
                 Err(_) => break,
             };
-            let last = step.as_ref().is_some_and(Step::ends_block);
-            let entry =
-                |step: Step| Entry { address: block.end, is_vector: step.is_vector(), step };
-            block.entries.extend(step.map(entry));
+            let last = steps[0].as_ref().is_some_and(Step::ends_block);
+            for (nth, step) in steps.into_iter().flatten().enumerate() {
+                let is_vector = nth == 0 && step.is_vector();
+                block.entries.push(Entry { address: block.end, is_vector, step });
+            }
             block.instructions += 1;
             block.end = block.end.wrapping_add(instruction.size() as u64);
             block.register_ends =

@@ -1,7 +1,6 @@
 //! Arrays of lanes, and the means to run loops over them on the host's vector unit.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::LazyLock;
 
 /// Lanes in a [`Row`]. A wave64 is run as two halves.
 pub const LANES: usize = 32;
@@ -42,6 +41,16 @@ impl Row {
     }
 }
 
+/// [`Row::merge`], for callers that are many and should stay small.
+#[inline(never)]
+pub fn merge_apart(row: &mut Row, from: &Row, active: u32, bits: u32) {
+    vectorised_into(
+        row,
+        #[inline(always)]
+        |row| row.merge(from, active, bits),
+    );
+}
+
 impl Deref for Row {
     type Target = [u32; LANES];
 
@@ -78,6 +87,17 @@ pub fn lanes_in(mut mask: u32) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Whether the host has AVX2 and the extensions that came with it.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn has_avx2() -> bool {
+    static SUPPORTED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        use std::is_x86_feature_detected as has;
+        has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("popcnt")
+    });
+    *SUPPORTED
+}
+
 /// Runs `work` compiled for AVX2 and FMA, if the host has them. Only what is inlined into `work`
 /// gains, hence the `inline(always)` on the way to each lane loop.
 #[inline(always)]
@@ -98,11 +118,7 @@ pub fn vectorised_into<T, R>(output: &mut T, work: impl FnOnce(&mut T) -> R) -> 
         fn with_avx2<T, R>(output: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
             work(output)
         }
-        static SUPPORTED: LazyLock<bool> = LazyLock::new(|| {
-            use std::is_x86_feature_detected as has;
-            has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("popcnt")
-        });
-        if *SUPPORTED {
+        if has_avx2() {
             // SAFETY: the host has these features.
             return unsafe { with_avx2(output, work) };
         }

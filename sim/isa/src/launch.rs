@@ -2,8 +2,9 @@
 //! describes it.
 
 use crate::arch::Generation;
+use crate::lanes::Row;
 use crate::operand::sgpr;
-use crate::wave::{Mode, VgprFile, Wave};
+use crate::wave::{Mode, VgprFile, Wave, active_halves};
 use crate::{Arch, Dispatch, DispatchError, WaveSize};
 
 const MAX_WORK_ITEMS: u64 = 1024;
@@ -110,20 +111,31 @@ impl Dispatch {
         wave.set_sgpr_pair(sgpr::EXEC, u64::MAX >> (64 - lanes));
         let axes = field(self.rsrc2, 11, 2).min(2) as usize + 1;
         let mut id = [first % width, first / width % height, first / width / height];
-        for lane in 0..lanes as usize {
+        let (mut ids, count) = ([[0; 64]; 3], self.wave_size.lanes());
+        if id[0] + count as u32 <= width {
+            ids = [std::array::from_fn(|lane| id[0] + lane as u32), [id[1]; 64], [id[2]; 64]];
+        } else {
+            let [xs, ys, zs] = &mut ids;
+            for ((x, y), z) in xs.iter_mut().zip(ys).zip(zs).take(count) {
+                [*x, *y, *z] = id;
+                id = match id {
+                    [x, y, z] if x + 1 < width => [x + 1, y, z],
+                    [_, y, z] if y + 1 < height => [0, y + 1, z],
+                    [_, _, z] => [0, 0, z + 1],
+                };
+            }
+        }
+        for (half, active) in active_halves(wave.exec()) {
+            let [x, y, z] = ids.each_ref().map(|axis| Row(axis.as_chunks().0[half]));
             if self.arch == Arch::Gfx1030 {
-                for (register, &coordinate) in (0..).zip(&id[..axes]) {
-                    *wave.vgprs.lane_mut(register, lane) = coordinate;
+                for (register, coordinates) in (0..).zip(&[x, y, z][..axes]) {
+                    wave.vgprs.row_mut(half, register).merge(coordinates, active, u32::MAX);
                 }
             } else {
-                let packed = id[0] | id[1] << 10 | id[2] << 20;
-                *wave.vgprs.lane_mut(0, lane) = field(packed, 0, 10 * axes as u32);
+                let mut packed = x;
+                packed.update(|l, x| field(x | y[l] << 10 | z[l] << 20, 0, 10 * axes as u32));
+                wave.vgprs.row_mut(half, 0).merge(&packed, active, u32::MAX);
             }
-            id = match id {
-                [x, y, z] if x + 1 < width => [x + 1, y, z],
-                [_, y, z] if y + 1 < height => [0, y + 1, z],
-                [_, _, z] => [0, 0, z + 1],
-            };
         }
     }
 }

@@ -29,6 +29,7 @@ mod print;
 mod semantics;
 mod texture;
 mod wave;
+mod wiring;
 mod workgroup;
 
 pub use arch::{Arch, WaveSize};

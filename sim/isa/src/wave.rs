@@ -4,12 +4,14 @@ use crate::WaveSize;
 use crate::float::{Format, Rounding};
 use crate::lanes::Row;
 use crate::operand::{FIRST_AGPR, sgpr};
+use crate::wiring::{Rows, Slot};
 
 /// What a register or LDS holds before it is written: a NaN, and a wild pointer.
 pub const UNINITIALISED: u32 = 0xffba_dbad;
 
 pub struct Wave {
     pub size: WaveSize,
+    pub every_lane: u64,
     pub pc: u64,
     /// Indexed by any `u8`, so that a tuple may run past the last register.
     sgprs: [u32; 256],
@@ -34,6 +36,7 @@ impl Wave {
     pub fn new(size: WaveSize, vgprs: VgprFile) -> Self {
         Self {
             size,
+            every_lane: u64::MAX >> (64 - size.lanes()),
             pc: 0,
             sgprs: [UNINITIALISED; _],
             scc: false,
@@ -73,10 +76,7 @@ impl Wave {
     /// A lane mask, in one SGPR or two.
     #[inline(always)]
     pub fn mask(&self, index: u8) -> u64 {
-        match self.size {
-            WaveSize::Wave32 => self.sgpr(index).into(),
-            WaveSize::Wave64 => self.sgpr_pair(index),
-        }
+        self.sgpr_pair(index) & self.every_lane
     }
 
     #[inline(always)]
@@ -102,16 +102,20 @@ pub fn active_halves(mask: u64) -> impl Iterator<Item = (usize, u32)> {
 
 /// The vector registers. As in hardware, the AGPRs are the file's upper part.
 pub struct VgprFile {
-    /// All registers of lanes 0 to 31, then all of lanes 32 to 63.
-    rows: Vec<Row>,
+    /// The [`Slot`]s of lanes 0 to 31, and of lanes 32 to 63.
+    halves: [Vec<Row>; 2],
     count: u16,
     first_agpr: u16,
 }
 
 impl VgprFile {
     pub fn new(size: WaveSize, count: u16, first_agpr: u16) -> Self {
-        let rows = vec![Row::splat(UNINITIALISED); usize::from(count) * size.halves()];
-        Self { rows, count, first_agpr }
+        let mut halves = [Vec::new(), Vec::new()];
+        for rows in &mut halves[..size.halves()] {
+            *rows = vec![Row::splat(UNINITIALISED); usize::from(Slot::FIRST_VGPR.0 + count)];
+            rows[Slot::ZEROS.0.into()..][..2].fill(Row::default());
+        }
+        Self { halves, count, first_agpr }
     }
 
     pub fn count(&self) -> u16 {
@@ -132,23 +136,37 @@ impl VgprFile {
     }
 
     #[inline(always)]
-    fn position(&self, half: usize, register: u16) -> usize {
+    fn slot_of(&self, register: u16) -> Slot {
         let register = match register.checked_sub(FIRST_AGPR) {
             Some(agpr) => self.first_agpr + agpr,
             None => register,
         };
-        half * usize::from(self.count) + usize::from(register)
+        Slot(Slot::FIRST_VGPR.0 + register)
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, half: usize, slot: Slot) -> &Row {
+        &self.halves[half % 2][usize::from(slot.0)]
+    }
+
+    #[inline(always)]
+    pub fn slot_mut(&mut self, half: usize, slot: Slot) -> &mut Row {
+        &mut self.halves[half % 2][usize::from(slot.0)]
+    }
+
+    #[inline(always)]
+    pub fn latch(&mut self, half: usize, slot: Slot) -> &mut Rows {
+        self.halves[half % 2][slot.0.into()..].first_chunk_mut().expect("a latch has two rows")
     }
 
     #[inline(always)]
     pub fn row(&self, half: usize, register: u16) -> &Row {
-        &self.rows[self.position(half, register)]
+        self.slot(half, self.slot_of(register))
     }
 
     #[inline(always)]
     pub fn row_mut(&mut self, half: usize, register: u16) -> &mut Row {
-        let position = self.position(half, register);
-        &mut self.rows[position]
+        self.slot_mut(half, self.slot_of(register))
     }
 
     pub fn lane(&self, register: u16, lane: usize) -> u32 {
@@ -161,17 +179,15 @@ impl VgprFile {
 }
 
 /// The MODE register. Singles have a rounding and a denormal field; halves and doubles share theirs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Mode(pub u32);
 
 impl Mode {
     /// `GPR_IDX_EN`, on gfx9.
     pub const INDEXES_VGPRS: u32 = 1 << 27;
 
-    /// Rounds to nearest, keeps denormals and indexes nothing.
-    #[inline(always)]
-    pub fn is_plain(self) -> bool {
-        self.0 & (0xff | Self::INDEXES_VGPRS) == 0xf0
+    pub fn indexes_vgprs(self) -> bool {
+        self.0 & Self::INDEXES_VGPRS != 0
     }
 
     #[inline(always)]

@@ -1,34 +1,83 @@
 //! The vector ALU: gathers a pass's sources, calls its kernel, and writes the result under EXEC.
 
-use super::pass::{Destination, Field, Pass, Route, Select, Source};
-use super::{Core, Latches, read};
+use super::pass::{Destination, Field, Indexing, Pass, Select, Source};
+use super::{Core, read};
 use crate::Dispatch;
-use crate::float::{Format, Rounding};
+use crate::float::{F16, Format, Rounding};
 use crate::instruction::Rest;
-use crate::lanes::{LANES, Row, vectorised, vectorised_into};
+use crate::lanes::{Row, vectorised};
 use crate::operand::{Operand, Type, sgpr};
-use crate::semantics::{Inputs, Outputs};
-use crate::wave::{Mode, Wave, active_halves};
+use crate::semantics::Kernel;
+use crate::wave::{Wave, active_halves};
+use crate::wiring::{Rows, Slot, Wiring};
 
-static ZEROS: Row = Row([0; LANES]);
+/// A pass that needs no latch, as most are.
+pub struct Direct {
+    kernel: &'static Kernel,
+    wiring: Wiring,
+}
 
-impl Core<'_, '_> {
-    #[inline(always)]
-    pub(super) fn alu<const N: usize>(&mut self, passes: &[Pass; N]) {
-        if passes[0].relative.is_some() || self.wave.mode.0 & Mode::INDEXES_VGPRS != 0 {
-            return self.indexed_alu(passes);
-        }
-        self.run_passes(passes);
+/// Where a pass's lane mask goes.
+#[derive(Clone, Copy)]
+pub struct MaskDestination {
+    sgpr: Option<u8>,
+    exec: bool,
+}
+
+impl Direct {
+    pub fn new(pass: &Pass) -> Self {
+        Self { kernel: pass.kernel, wiring: pass.wiring }
     }
 
-    /// `v_movrel`, or any instruction under gfx9's `s_set_gpr_idx_on`.
+    /// Returns the lane mask.
+    #[inline(always)]
+    pub fn run(&self, wave: &mut Wave, exec: u64) -> u64 {
+        let mut mask = 0;
+        if exec as u32 != 0 {
+            mask = (self.kernel)(&self.wiring, wave, 0, exec as u32).into();
+        }
+        if exec >> 32 != 0 {
+            mask |= u64::from((self.kernel)(&self.wiring, wave, 1, (exec >> 32) as u32)) << 32;
+        }
+        mask & exec
+    }
+}
+
+impl MaskDestination {
+    pub fn new(pass: &Pass) -> Self {
+        let sgpr = if let Operand::Sgpr(index) = pass.mask_dst { Some(index) } else { None };
+        Self { sgpr, exec: pass.writes_exec }
+    }
+
+    #[inline(always)]
+    pub fn write(self, wave: &mut Wave, mask: u64) {
+        if let Some(index) = self.sgpr {
+            wave.set_mask(index, mask);
+        }
+        if self.exec {
+            wave.set_mask(sgpr::EXEC, mask);
+        }
+    }
+}
+
+impl Core<'_, '_> {
+    /// Runs one pass, or two that both read before either writes.
+    pub(super) fn alu(&mut self, passes: &[Pass]) {
+        match passes[0].indexing {
+            Some(indexing) => self.run_passes(&self.indexed(passes, indexing)),
+            None => self.run_passes(passes),
+        }
+    }
+
     #[cold]
-    fn indexed_alu<const N: usize>(&mut self, passes: &[Pass; N]) {
-        let (index, indexed) = match passes[0].relative {
-            Some((source, dst)) => (self.m0(), u32::from(source) | u32::from(dst) << 3),
-            None => (self.m0() & 0xff, self.m0() >> 12),
+    fn indexed(&self, passes: &[Pass], indexing: Indexing) -> Vec<Pass> {
+        let (index, indexed) = match indexing {
+            Indexing::Relative { source, dst } => {
+                (self.m0(), u32::from(source) | u32::from(dst) << 3)
+            }
+            Indexing::ByMode => (self.m0() & 0xff, self.m0() >> 12),
         };
-        let mut passes = passes.clone();
+        let mut passes = passes.to_vec();
         // Out of range, hardware reads v0 and writes nothing.
         let moved = |operand, position: usize, dwords| match operand {
             Operand::Vgpr(register) if indexed >> position & 1 == 1 => {
@@ -40,116 +89,77 @@ impl Core<'_, '_> {
         for Pass { sources, dst, .. } in &mut passes {
             for (position, source) in sources.iter_mut().enumerate() {
                 let operand = moved(source.operand, position, source.of.dwords());
-                (source.operand, source.route) =
-                    (operand.unwrap_or(Operand::Vgpr(0)), Route::Latched);
+                source.operand = operand.unwrap_or(Operand::Vgpr(0));
             }
             dst.operand = moved(dst.operand, 3, 1 + u8::from(dst.wide)).unwrap_or(Operand::Null);
         }
-        self.run_passes(&passes);
+        passes
+    }
+
+    #[inline(never)]
+    fn run_passes(&mut self, passes: &[Pass]) {
+        vectorised(
+            #[inline(always)]
+            || {
+                let first = &passes[0];
+                let active = match &first.permutation {
+                    _ if first.uniform => 1,
+                    Some(permutation) => self.permute(permutation, &first.sources[0]),
+                    None => self.wave.exec(),
+                };
+                let mut mask = 0;
+                for (half, lanes) in active_halves(active) {
+                    for pass in passes {
+                        mask |= u64::from(self.compute(pass, half, lanes) & lanes) << (32 * half);
+                    }
+                    for pass in passes.iter().filter(|pass| pass.defers) {
+                        let result = *self.wave.vgprs.latch(half, pass.wiring.output.slot);
+                        commit(&pass.dst, result, self.wave, half, lanes);
+                    }
+                }
+                match first.mask_dst {
+                    _ if !first.op.writes_mask => {}
+                    Operand::Null if first.uniform => self.wave.scc = mask != 0,
+                    _ => MaskDestination::new(first).write(self.wave, mask),
+                }
+            },
+        );
     }
 
     #[inline(always)]
-    fn run_passes<const N: usize>(&mut self, passes: &[Pass; N]) {
-        let first = &passes[0];
-        let active = match first.dpp {
-            _ if first.uniform => 1,
-            Some(dpp) => self.permute(dpp, &first.sources[0]),
-            None => self.wave.exec(),
-        };
-        let mut mask = 0;
-        for (half, lanes) in active_halves(active) {
-            for (slot, pass) in passes.iter().enumerate() {
-                compute(pass, half, self.wave, self.dispatch, self.latches, slot);
-            }
-            for (pass, outputs) in passes.iter().zip(&mut self.latches.outputs) {
-                commit(&pass.dst, outputs, self.wave, half, lanes);
-            }
-            mask |= u64::from(self.latches.outputs[0].mask & lanes) << (32 * half);
-        }
-        if first.op.writes_mask {
-            match first.mask_dst {
-                Operand::Sgpr(index) => self.wave.set_mask(index, mask),
-                _ if first.uniform => self.wave.scc = mask != 0,
-                _ => {}
-            }
-            if first.writes_exec {
-                self.wave.set_mask(sgpr::EXEC, mask);
+    fn compute(&mut self, pass: &Pass, half: usize, active: u32) -> u32 {
+        for (position, source) in pass.sources.iter().enumerate() {
+            if source.latched {
+                let mut rows = match (&pass.permutation, source.operand) {
+                    (Some(_), Operand::Vgpr(_)) if position == 0 => self.latches.permuted[half],
+                    _ => fetch(source, half, self.wave, self.dispatch),
+                };
+                modify(source, &mut rows);
+                *self.wave.vgprs.latch(half, Slot::source(position)) = rows;
             }
         }
+        let lanes = if pass.defers { u32::MAX } else { active };
+        let mask = (pass.kernel)(&pass.wiring, self.wave, half, lanes);
+        if pass.finishes {
+            finish(pass, self.wave, half);
+        }
+        mask
     }
 }
 
 #[inline(always)]
-fn compute(
-    pass: &Pass,
-    half: usize,
-    wave: &Wave,
-    dispatch: &Dispatch,
-    latches: &mut Latches,
-    slot: usize,
-) {
-    let Latches { sources, permuted, outputs, .. } = latches;
-    let outputs = &mut outputs[slot];
-    let unusual_mode = pass.obeys_mode && !wave.mode.is_plain();
-    let flushes = unusual_mode && pass.op.obeys_denormal_mode;
-    let mut inputs: Inputs = [[&ZEROS; 2]; 4];
-    let mut permuted = pass.dpp.is_some().then_some(&permuted[half]);
-    for ((source, latch), input) in pass.sources.iter().zip(sources).zip(&mut inputs) {
-        *input = match &source.route {
-            Route::Registers([low, high]) if !flushes => {
-                [wave.vgprs.row(half, *low), wave.vgprs.row(half, *high)]
-            }
-            Route::Constant(rows) if !flushes => [&rows[0], &rows[1]],
-            _ => {
-                vectorised_into(
-                    latch,
-                    #[inline(always)]
-                    |latch| {
-                        fetch(source, half, permuted, wave, dispatch, latch);
-                        modify(source, latch, flushes.then_some(wave.mode));
-                    },
-                );
-                [&latch[0], &latch[1]]
-            }
-        };
-        permuted = None;
+fn fetch(source: &Source, half: usize, wave: &Wave, dispatch: &Dispatch) -> Rows {
+    if let Operand::Vgpr(register) = source.operand {
+        let high = register + u16::from(source.of.is_64_bit());
+        return [*wave.vgprs.row(half, register), *wave.vgprs.row(half, high)];
     }
-    (pass.kernel)(&inputs, outputs);
-    if unusual_mode || pass.scaling.is_some() {
-        finish(pass, &inputs, outputs, wave.mode);
-    }
+    let skipped = if source.of == Type::Mask { 32 * half } else { 0 };
+    let value = read(wave, dispatch, source.operand) >> skipped;
+    [Row::splat(value as u32), Row::splat((value >> 32) as u32)]
 }
 
 #[inline(always)]
-fn fetch(
-    source: &Source,
-    half: usize,
-    permuted: Option<&[Row; 2]>,
-    wave: &Wave,
-    dispatch: &Dispatch,
-    latch: &mut [Row; 2],
-) {
-    match (permuted, source.operand) {
-        (Some(rows), _) => *latch = *rows,
-        (_, Operand::Vgpr(register)) => {
-            latch[0] = *wave.vgprs.row(half, register);
-            if source.of.is_64_bit() {
-                latch[1] = *wave.vgprs.row(half, register + 1);
-            }
-        }
-        (_, operand) => {
-            let value = match source.of {
-                Type::Mask => read(wave, dispatch, operand) >> (32 * half),
-                Type::LaneId => 32 * half as u64,
-                _ => read(wave, dispatch, operand),
-            };
-            *latch = [Row::splat(value as u32), Row::splat((value >> 32) as u32)];
-        }
-    }
-}
-
-#[inline(always)]
-fn modify(source: &Source, rows: &mut [Row; 2], mode: Option<Mode>) {
+fn modify(source: &Source, rows: &mut Rows) {
     match source.select {
         Select::Whole => {}
         Select::Field { field: Field { shift, bits }, signed: true } => {
@@ -158,23 +168,19 @@ fn modify(source: &Source, rows: &mut [Row; 2], mode: Option<Mode>) {
         Select::Field { field, signed: false } => {
             rows[0].update(|_, v| (v & field.mask()) >> field.shift)
         }
-        Select::Widen(shift) => {
-            rows[0].update(|_, v| (Format::F16.decode((v >> shift).into()) as f32).to_bits());
-        }
+        Select::Widen(shift) => rows[0].update(|_, v| F16((v >> shift) as u16).to_f32().to_bits()),
         Select::Halves([low, high]) => rows[0].update(|_, v| v >> low & 0xffff | v >> high << 16),
     }
     if source.clear | source.flip != 0 {
         rows[usize::from(source.of.is_64_bit())].update(|_, v| v & !source.clear ^ source.flip);
     }
-    if let (Some(mode), Some(format)) = (mode, source.of.float_format())
-        && mode.flushes_inputs(format)
-    {
+    if let (true, Some(format)) = (source.flushes, source.of.float_format()) {
         flush_denormals(rows, format);
     }
 }
 
 #[inline(always)]
-fn flush_denormals([low, high]: &mut [Row; 2], format: Format) {
+fn flush_denormals([low, high]: &mut Rows, format: Format) {
     let top_dword = |mask: u64| (mask >> if format.width() == 64 { 32 } else { 0 }) as u32;
     let (exponent, sign) = (top_dword(format.exponent_mask()), top_dword(format.sign_bit()));
     let flush = |_, top: u32| if top & exponent == 0 { top & sign } else { top };
@@ -187,46 +193,47 @@ fn flush_denormals([low, high]: &mut [Row; 2], format: Format) {
 }
 
 /// Applies the rounding mode, the output modifiers and the denormal mode to a float result.
-#[inline(never)]
-fn finish(pass: &Pass, inputs: &Inputs, outputs: &mut Outputs, mode: Mode) {
+#[inline(always)]
+fn finish(pass: &Pass, wave: &mut Wave, half: usize) {
     let Some(format) = pass.op.result.and_then(Type::float_format) else { return };
-    let rows = &mut outputs.rows;
-    let mut update = |new: &dyn Fn(usize, f64) -> f64| {
-        let [low, high] = &mut *rows;
-        for (lane, (low, high)) in low.iter_mut().zip(&mut high.0).enumerate() {
-            let bits =
-                format.encode(new(lane, format.decode(u64::from(*high) << 32 | u64::from(*low))));
-            (*low, *high) = (bits as u32, (bits >> 32) as u32);
-        }
-    };
+    let (mode, slot) = (wave.mode, pass.wiring.output.slot);
+    let mut rows = *wave.vgprs.latch(half, slot);
     let rounding = mode.rounding(format);
     if let (Some(terms), true) = (&pass.op.terms, rounding != Rounding::NearestEven) {
-        update(&|lane, _| format.fused(terms(inputs, lane), 0, rounding));
+        update_floats(&mut rows, format, &|lane, _| {
+            format.fused(terms(&pass.wiring, wave, half, lane), 0, rounding)
+        });
     }
     if let Some((factor, clamp)) = pass.scaling {
         let factor = if mode.allows_omod(format) { factor } else { 1.0 };
-        update(&|_, value| match value * f64::from(factor) {
+        update_floats(&mut rows, format, &|_, value| match value * f64::from(factor) {
             scaled if !clamp => scaled,
             scaled if scaled > 0.0 => scaled.min(1.0),
             _ => 0.0,
         });
     }
     if pass.op.obeys_denormal_mode && mode.flushes_outputs(format) {
-        vectorised(
-            #[inline(always)]
-            || flush_denormals(rows, format),
-        );
+        flush_denormals(&mut rows, format);
+    }
+    *wave.vgprs.latch(half, slot) = rows;
+}
+
+#[inline(never)]
+fn update_floats([low, high]: &mut Rows, format: Format, new: &dyn Fn(usize, f64) -> f64) {
+    for (lane, (low, high)) in low.iter_mut().zip(&mut high.0).enumerate() {
+        let old = format.decode(u64::from(*high) << 32 | u64::from(*low));
+        let bits = format.encode(new(lane, old));
+        (*low, *high) = (bits as u32, (bits >> 32) as u32);
     }
 }
 
 #[inline(always)]
-fn commit(dst: &Destination, outputs: &mut Outputs, wave: &mut Wave, half: usize, active: u32) {
-    let [low, high] = &mut outputs.rows;
+fn commit(dst: &Destination, [mut low, high]: Rows, wave: &mut Wave, half: usize, active: u32) {
     match dst.operand {
         Operand::Vgpr(register) if dst.field == Field::WHOLE => {
-            wave.vgprs.row_mut(half, register).merge(low, active, u32::MAX);
+            wave.vgprs.row_mut(half, register).merge(&low, active, u32::MAX);
             if dst.wide {
-                wave.vgprs.row_mut(half, register + 1).merge(high, active, u32::MAX);
+                wave.vgprs.row_mut(half, register + 1).merge(&high, active, u32::MAX);
             }
         }
         Operand::Vgpr(register) => {
@@ -237,8 +244,7 @@ fn commit(dst: &Destination, outputs: &mut Outputs, wave: &mut Wave, half: usize
                 }
                 _ => low.update(|_, v| v << shift & dst.field.mask()),
             }
-            let written = if dst.rest == Rest::Preserve { dst.field.mask() } else { u32::MAX };
-            wave.vgprs.row_mut(half, register).merge(low, active, written);
+            wave.vgprs.row_mut(half, register).merge(&low, active, dst.written());
         }
         Operand::Sgpr(index) => wave.set_sgpr(index, low[0]),
         _ => {}

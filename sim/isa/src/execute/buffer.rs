@@ -2,14 +2,14 @@
 
 use super::memory::access_of;
 use super::texels::Route;
-use super::{Core, Result};
-use crate::Path;
+use super::{Core, Result, transfer};
 use crate::arch::Generation;
 use crate::instruction::Buffer;
-use crate::lanes::Row;
+use crate::lanes::{LANES, Row, lanes_where, vectorised};
 use crate::semantics::TypedOp;
 use crate::texture::Places;
 use crate::wave::active_halves;
+use crate::{Access, Path};
 
 /// A buffer resource descriptor ("V#").
 pub struct Resource {
@@ -27,6 +27,11 @@ impl Resource {
     /// The bytes that a scalar load may reach.
     pub fn size(&self) -> u64 {
         self.records * self.stride.max(1)
+    }
+
+    /// Whether it is an array of bytes, for an instruction with no index.
+    fn is_raw(&self) -> bool {
+        self.swizzle.is_none() && !self.adds_lane && matches!(self.bounds, None | Some(3))
     }
 
     fn holds(
@@ -79,8 +84,45 @@ impl Core<'_, '_> {
         let resource = self.resource(buffer.resource);
         self.for_each_half(&buffer.access, |core, half, active, access| {
             let (offsets, locate) = core.buffer_lanes(buffer, &resource, half);
-            core.reach_in_pieces(buffer.access.transfer, &offsets, active, access, locate)
+            let raw = (resource.is_raw() && buffer.index.is_none()).then(|| {
+                vectorised(
+                    #[inline(always)]
+                    || core.reach_raw(buffer, &resource, &offsets, active, access),
+                )
+            });
+            raw.flatten().unwrap_or_else(|| {
+                core.reach_in_pieces(buffer.access.transfer, &offsets, active, access, locate)
+            })
         })
+    }
+
+    /// Does the transfer in one piece. `None` if some lane's bytes are only partly in range.
+    #[inline(always)]
+    fn reach_raw(
+        &mut self,
+        buffer: &Buffer,
+        resource: &Resource,
+        offsets: &Row,
+        active: u32,
+        access: Access,
+    ) -> Option<Result> {
+        let transfer = buffer.access.transfer;
+        let scalar_offset = self.read(buffer.scalar_offset) & 0xffff_ffff;
+        let room = resource.records.saturating_sub(scalar_offset) as u32;
+        let bytes = u32::from(transfer.bytes());
+        let starts = room.saturating_sub(bytes - 1);
+        let inside = active & lanes_where(|lane| offsets[lane] < starts);
+        let outside = lanes_where(|lane| offsets[lane] >= room);
+        if active & !(inside | outside) != 0 {
+            return None;
+        }
+        let mut addresses = [resource.base + scalar_offset; LANES];
+        for (address, &offset) in addresses.iter_mut().zip(&offsets.0) {
+            *address += u64::from(offset);
+        }
+        let result = self.bus.access(transfer, &addresses, inside, access, &mut self.latches.data);
+        transfer::zero_lanes(&mut self.latches.data, active & !inside);
+        Some(result)
     }
 
     /// A texel is in range, or out of it, as a whole.

@@ -34,6 +34,20 @@ impl<'m> Bus<'m> {
         Some(window)
     }
 
+    /// Loads `dwords` from `address` on, if one window holds them all.
+    #[inline(always)]
+    pub fn load_dwords(&mut self, address: u64, dwords: &mut [u32]) -> bool {
+        let bytes = size_of_val(dwords) as u64;
+        let Some(host) = self.window(address).and_then(|w| w.locate(address, bytes, false)) else {
+            return false;
+        };
+        for (index, dword) in dwords.iter_mut().enumerate() {
+            // SAFETY: the window holds these bytes.
+            *dword = unsafe { host.cast::<Unaligned<u32>>().add(index).read_volatile() }.0;
+        }
+        true
+    }
+
     /// Does `transfer` for each active lane, with one lookup for all the lanes in a window.
     #[inline(never)]
     pub fn access(

@@ -4,9 +4,10 @@ use super::pass::{Field, Source};
 use super::{Core, Result};
 use crate::arch::Generation;
 use crate::instruction::{Dpp, DppPattern, Lds, Modifiers, Vector, has};
-use crate::lanes::Row;
+use crate::lanes::{LANES, Row, lanes_where, vectorised};
 use crate::operand::Operand;
 use crate::semantics::{CrossLane, LdsOp};
+use crate::wave::active_halves;
 use crate::{ErrorKind, WaveSize};
 
 /// A register's value in every lane of a wave.
@@ -41,6 +42,28 @@ impl DppPattern {
     }
 }
 
+/// What a [`Dpp`] does to each lane.
+#[derive(Clone)]
+pub struct Permutation {
+    from: [u8; 64],
+    /// The lanes that have a source, and those that the row and bank masks let write.
+    sourced: u64,
+    enabled: u64,
+    dpp: Dpp,
+}
+
+impl Permutation {
+    pub fn new(dpp: Dpp) -> Self {
+        let mask = |test: &dyn Fn(usize) -> bool| (0..64).map(|l| u64::from(test(l)) << l).sum();
+        Self {
+            from: std::array::from_fn(|lane| dpp.pattern.source(lane).unwrap_or(0) as u8),
+            sourced: mask(&|lane| dpp.pattern.source(lane).is_some()),
+            enabled: mask(&|lane| has(dpp.row_mask, lane / 16) && has(dpp.bank_mask, lane / 4 % 4)),
+            dpp,
+        }
+    }
+}
+
 /// The lane from which `ds_swizzle_b32` with this offset takes `lane`'s value.
 fn swizzle_source(offset: usize, lane: usize) -> usize {
     let (low, middle, high) = (offset & 31, offset >> 5 & 31, offset >> 10 & 31);
@@ -62,42 +85,62 @@ impl Core<'_, '_> {
         0..self.wave.size.lanes()
     }
 
+    #[inline(always)]
     fn column(&self, register: u16) -> Column {
         let mut column = [0; 64];
-        for (half, lanes) in column.chunks_mut(32).take(self.wave.size.halves()).enumerate() {
-            lanes.copy_from_slice(&self.wave.vgprs.row(half, register).0);
+        column[..LANES].copy_from_slice(&self.wave.vgprs.row(0, register).0);
+        if self.wave.size == WaveSize::Wave64 {
+            column[LANES..].copy_from_slice(&self.wave.vgprs.row(1, register).0);
+        }
+        column
+    }
+
+    /// As [`Self::column`], with zero in each lane but the `readable`.
+    #[inline(always)]
+    fn masked_column(&self, register: u16, readable: u64) -> Column {
+        let mut column = [0; 64];
+        for (half, lanes) in active_halves(readable) {
+            let mut row = Row::default();
+            row.merge(self.wave.vgprs.row(half, register), lanes, u32::MAX);
+            column.as_chunks_mut().0[half] = row.0;
         }
         column
     }
 
     /// Sets each active lane for which `value` has one.
+    #[inline(always)]
     fn fill(&mut self, register: u16, value: impl Fn(usize) -> Option<u32>) {
-        let exec = self.wave.exec();
-        for lane in self.lanes().filter(|&lane| is_set(exec, lane)) {
-            if let Some(value) = value(lane) {
-                *self.wave.vgprs.lane_mut(register, lane) = value;
-            }
+        for (half, active) in active_halves(self.wave.exec()) {
+            let register = self.wave.vgprs.row_mut(half, register);
+            let mut row = *register;
+            row.update(|lane, old| value(LANES * half + lane).unwrap_or(old));
+            register.merge(&row, active, u32::MAX);
         }
     }
 
     /// Latches the permuted source, and returns the lanes that are to write.
-    pub(super) fn permute(&mut self, dpp: Dpp, source: &Source) -> u64 {
+    #[inline(always)]
+    pub(super) fn permute(&mut self, permutation: &Permutation, source: &Source) -> u64 {
+        let Permutation { from, sourced, enabled, dpp } = permutation;
         let exec = self.wave.exec();
         let Operand::Vgpr(register) = source.operand else { return exec };
-        self.latches.permuted = [[Row::default(); 2]; 2];
-        let mut writing = 0;
-        for lane in self.lanes() {
-            let from =
-                dpp.pattern.source(lane).filter(|&from| dpp.fetch_inactive || is_set(exec, from));
-            let enabled = has(dpp.row_mask, lane / 16) && has(dpp.bank_mask, lane / 4 % 4);
-            writing |= u64::from(enabled && (from.is_some() || dpp.bound_control)) << lane;
-            let Some(from) = from else { continue };
+        let readable = if dpp.fetch_inactive { self.wave.every_lane } else { exec };
+        let mut found = 0;
+        for (half, _) in active_halves(exec) {
+            let from = |lane: usize| usize::from(from[(LANES * half + lane) % 64]) % 64;
+            let mut lanes = (sourced >> (32 * half)) as u32;
+            if readable != self.wave.every_lane {
+                lanes &= lanes_where(|lane| is_set(readable, from(lane)));
+            }
+            found |= u64::from(lanes) << (32 * half);
             for dword in 0..source.of.dwords() {
-                let value = self.wave.vgprs.lane(register + u16::from(dword), from);
-                self.latches.permuted[lane / 32][usize::from(dword)][lane % 32] = value;
+                let column = self.column(register + u16::from(dword));
+                let latch = &mut self.latches.permuted[half][usize::from(dword)];
+                latch.update(|lane, _| column[from(lane)]);
+                latch.merge(&Row::default(), !lanes, u32::MAX);
             }
         }
-        writing & exec
+        exec & enabled & if dpp.bound_control { u64::MAX } else { found }
     }
 
     pub(super) fn cross_lane(&mut self, op: CrossLane, vector: &Vector) -> Result {
@@ -160,7 +203,16 @@ impl Core<'_, '_> {
 
     /// The swizzle and the two permutes, which use the LDS crossbar but no LDS. An inactive lane
     /// reads as zero.
+    #[inline(never)]
     pub(super) fn crossbar(&mut self, lds: &Lds) {
+        vectorised(
+            #[inline(always)]
+            || self.cross(lds),
+        );
+    }
+
+    #[inline(always)]
+    fn cross(&mut self, lds: &Lds) {
         let exec = self.wave.exec();
         let addresses = self.column(lds.address);
         // Only gfx9 and gfx12 reach across the halves of a wave64.
@@ -170,19 +222,16 @@ impl Core<'_, '_> {
         };
         let named = |lane: usize| {
             lane & !(span - 1)
-                | (addresses[lane].wrapping_add(lds.offset.into()) / 4) as usize & (span - 1)
+                | (addresses[lane % 64].wrapping_add(lds.offset.into()) / 4) as usize & (span - 1)
         };
-        let take =
-            |column: &Column, from: usize| Some(if is_set(exec, from) { column[from] } else { 0 });
         match lds.op {
             LdsOp::Swizzle => {
-                self.fill(lds.dst, |lane| {
-                    take(&addresses, swizzle_source(lds.offset.into(), lane))
-                });
+                let data = self.masked_column(lds.address, exec);
+                self.fill(lds.dst, |lane| Some(data[swizzle_source(lds.offset.into(), lane)]));
             }
             LdsOp::BackwardPermute => {
-                let data = self.column(lds.data[0]);
-                self.fill(lds.dst, |lane| take(&data, named(lane)));
+                let data = self.masked_column(lds.data[0], exec);
+                self.fill(lds.dst, |lane| Some(data[named(lane) % 64]));
             }
             _ => {
                 let (data, mut received) = (self.column(lds.data[0]), [0; 64]);

@@ -7,6 +7,7 @@ use crate::lanes::{Row, lanes_where, vectorised_into};
 use crate::semantics::{LdsOp, Transfer};
 use crate::wave::active_halves;
 
+/// Only for lanes whose bytes are within the LDS.
 struct LdsPort<'a> {
     lds: &'a mut [u8],
     addresses: &'a Row,
@@ -16,13 +17,15 @@ impl Port for LdsPort<'_> {
     #[inline(always)]
     fn load<const N: usize>(&mut self, lane: usize) -> [u8; N] {
         let start = self.addresses[lane] as usize;
-        self.lds[start..start + N].try_into().expect("the range has N bytes")
+        // SAFETY: the lane's bytes are within the LDS.
+        unsafe { self.lds.as_ptr().add(start).cast::<[u8; N]>().read() }
     }
 
     #[inline(always)]
     fn store<const N: usize>(&mut self, lane: usize, bytes: [u8; N]) {
         let start = self.addresses[lane] as usize;
-        self.lds[start..start + N].copy_from_slice(&bytes);
+        // SAFETY: as above.
+        unsafe { self.lds.as_mut_ptr().add(start).cast::<[u8; N]>().write(bytes) }
     }
 }
 

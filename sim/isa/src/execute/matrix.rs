@@ -4,61 +4,89 @@
 //! once. Singles and doubles are chains of fused multiply-adds, as documented.
 
 use super::{Core, Result};
-use crate::float::Format;
+use crate::float::{F16, Float, Format};
 use crate::instruction::{Modifiers, Vector, has};
+use crate::lanes::{LANES, Row, vectorised};
 use crate::operand::Operand;
 use crate::semantics::{Element, Matrix, MatrixFamily};
+use crate::wiring::Rows;
 use crate::{ErrorKind, WaveSize};
 
+/// An element in each lane of half a wave.
+type Values = [f64; LANES];
+
+/// The elements of A and of B: for each place in a lane's registers, those of the whole wave.
+pub type Factors = [Vec<[f64; 2 * LANES]>; 2];
+
+#[inline(always)]
+fn each_lane<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; LANES] {
+    let mut values = [T::default(); LANES];
+    for (lane, place) in values.iter_mut().enumerate() {
+        *place = value(lane);
+    }
+    values
+}
+
 impl Element {
-    fn value(self, bits: u64, signed: bool) -> f64 {
+    /// The elements in the low bits of each lane.
+    #[inline(always)]
+    fn decode(self, [low, high]: &Rows, signed: bool) -> Values {
         match self {
-            Self::Float(format) => format.decode(bits),
-            Self::Xf32 => Format::F32.decode(bits & !0x1fff),
-            Self::Integer(width) if signed => {
-                ((bits << (64 - width)) as i64 >> (64 - width)) as f64
+            Self::Float(Format::F64) => {
+                each_lane(|l| f64::from_bits(u64::from(high[l]) << 32 | u64::from(low[l])))
             }
-            Self::Integer(width) => (bits & ((1 << width) - 1)) as f64,
+            Self::Float(Format::F32) => each_lane(|l| f32::from_bits(low[l]).into()),
+            Self::Float(Format::F16) => each_lane(|l| F16(low[l] as u16).wide()),
+            Self::Float(Format::BF16) => each_lane(|l| f32::from_bits(low[l] << 16).into()),
+            Self::Float(format) => each_lane(|l| format.decode(low[l].into())),
+            Self::Xf32 => each_lane(|l| f32::from_bits(low[l] & !0x1fff).into()),
+            Self::Integer(width) => {
+                let (unused, ones) = (32 - width, if signed { -1 } else { (1 << width) - 1 });
+                each_lane(|l| ((low[l] << unused) as i32 >> unused & ones).into())
+            }
         }
     }
 
-    /// `sum` plus the dot product of `a` and `b`, which are of this type.
-    fn accumulate(self, a: &[f64], b: &[f64], sum: f64) -> f64 {
-        let pairs = a.iter().zip(b);
-        match self {
-            Self::Float(Format::F64) => pairs.fold(sum, |sum, (a, &b)| a.mul_add(b, sum)),
-            Self::Float(Format::F32) => {
-                pairs.fold(sum as f32, |sum, (&a, &b)| (a as f32).mul_add(b as f32, sum)).into()
+    #[inline(always)]
+    fn encode(self, values: &Values, clamp: bool) -> Rows {
+        let low = match self {
+            Self::Float(Format::F64) => {
+                let dword = |shift: u32| Row(each_lane(|l| (values[l].to_bits() >> shift) as u32));
+                return [dword(0), dword(32)];
             }
-            _ => pairs.fold(sum, |sum, (a, b)| a * b + sum),
-        }
-    }
-
-    fn encode(self, value: f64, clamp: bool) -> u64 {
-        match self {
-            Self::Float(format) => format.encode(value),
-            _ if clamp => value as i32 as u64,
-            _ => value as i64 as u64,
-        }
+            Self::Float(Format::F32) => each_lane(|l| (values[l] as f32).to_bits()),
+            Self::Float(Format::F16) => each_lane(|l| F16::narrow(values[l]).0.into()),
+            Self::Float(format) => each_lane(|l| format.encode(values[l]) as u32),
+            _ => {
+                let [least, most] =
+                    if clamp { [i32::MIN, i32::MAX].map(f64::from) } else { [f64::MIN, f64::MAX] };
+                // The low bits of this sum are the integer's own.
+                let shifter = (3u64 << 51) as f64;
+                each_lane(|l| (values[l].clamp(least, most) + shifter).to_bits() as u32)
+            }
+        };
+        [Row(low), Row::default()]
     }
 }
 
 impl Matrix {
     /// The block and row of `lane`'s `element` of C. Its column is `lane % size`.
+    #[inline(always)]
     fn sum_position(&self, wave_size: WaveSize, lane: usize, element: usize) -> (usize, usize) {
         let doubles = self.sum == Element::Float(Format::F64);
         if doubles && self.size == 4 {
             return (lane / 4 % 4, lane / 16);
         }
-        // Each group of `size` lanes holds this many consecutive rows before the next takes over.
-        let run = match self.family {
-            MatrixFamily::Mfma if !doubles => 4,
-            MatrixFamily::Wmma12 => 8,
-            _ => 1,
+        // Each group of `size` lanes holds a run of consecutive rows before the next takes over.
+        let run_bits = match self.family {
+            MatrixFamily::Mfma if !doubles => 2,
+            MatrixFamily::Wmma12 => 3,
+            _ => 0,
         };
-        let groups = wave_size.lanes() / self.size;
-        let row = (element / run * groups + lane / self.size) * run + element % run;
-        (row / self.size, row % self.size)
+        let size_bits = self.size.ilog2();
+        let run = ((element >> run_bits) * wave_size.lanes() + lane) >> size_bits;
+        let row = run << run_bits | element & ((1 << run_bits) - 1);
+        (row >> size_bits, row & (self.size - 1))
     }
 }
 
@@ -101,7 +129,7 @@ impl Controls {
     }
 
     fn block_of_a(&self, block: usize) -> usize {
-        (block >> self.cbsz << self.cbsz) + usize::from(self.abid) % (1 << self.cbsz)
+        (block >> self.cbsz << self.cbsz) + (usize::from(self.abid) & ((1 << self.cbsz) - 1))
     }
 
     fn lane_of_b(&self, lane: usize) -> usize {
@@ -115,43 +143,54 @@ impl Controls {
 }
 
 impl Core<'_, '_> {
+    #[inline(never)]
     pub(super) fn matrix(&mut self, matrix: &Matrix, vector: &Vector) -> Result {
         let dst = self.check_matrix_operands(matrix, vector)?;
-        let (wave_size, controls) = (self.wave.size, Controls::new(matrix, vector.modifiers));
-        let [a, b] = [0, 1].map(|which| self.factor(matrix, vector, which, &controls));
-        let line = |block: usize, index: usize| {
-            let start = (block % matrix.blocks * matrix.size + index) * matrix.depth;
-            start..start + matrix.depth
-        };
-        let padding = if controls.high_sums { matrix.sum_stride() - matrix.sum.bits() } else { 0 };
-        // D may overlap the sources, so nothing is written until all is computed.
-        let mut results = Vec::with_capacity(matrix.size * matrix.size * matrix.blocks);
-        for lane in 0..wave_size.lanes() {
-            for element in 0..matrix.sums_in_lane(wave_size) {
-                let (block, row) = matrix.sum_position(wave_size, lane, element);
-                let position = element * matrix.sum_stride() + padding;
-                let c = matrix
-                    .sum
-                    .value(self.bits_at(vector.sources[2], lane, position, matrix.sum), true);
-                let c = if controls.absolute_sum { c.abs() } else { c };
-                let sum = matrix.factors[0].accumulate(
-                    &a[line(controls.block_of_a(block), row)],
-                    &b[line(block, lane % matrix.size)],
-                    if controls.negate_sum { -c } else { c },
-                );
-                results.push((lane, position, matrix.sum.encode(sum, vector.modifiers.clamp)));
-            }
-        }
-        for (lane, position, bits) in results {
-            let (register, shift) = (dst + (position / 32) as u16, position % 32);
-            let mask = u32::MAX >> (32 - matrix.sum.bits().min(32)) << shift;
-            let cell = self.wave.vgprs.lane_mut(register, lane);
-            *cell = *cell & !mask | (bits as u32) << shift & mask;
-            if matrix.sum.bits() == 64 {
-                *self.wave.vgprs.lane_mut(register + 1, lane) = (bits >> 32) as u32;
-            }
-        }
+        vectorised(
+            #[inline(always)]
+            || self.multiply(matrix, vector, dst),
+        );
         Ok(())
+    }
+
+    #[inline(always)]
+    fn multiply(&mut self, matrix: &Matrix, vector: &Vector, dst: u16) {
+        let (wave_size, controls) = (self.wave.size, Controls::new(matrix, vector.modifiers));
+        for which in 0..2 {
+            self.latch_factor(matrix, vector, which, &controls);
+        }
+        let padding = if controls.high_sums { matrix.sum_stride() - matrix.sum.bits() } else { 0 };
+        let position = |element: usize| element * matrix.sum_stride() + padding;
+        let (elements, halves) = (matrix.sums_in_lane(wave_size), wave_size.halves());
+        // D may overlap C, so nothing is written until all is computed.
+        let mut results = std::mem::take(&mut self.latches.sums);
+        results.clear();
+        for element in 0..elements {
+            for half in 0..halves {
+                let c = self.rows_at(vector.sources[2], half, position(element), matrix.sum);
+                let mut sums = matrix.sum.decode(&c, true);
+                if controls.absolute_sum {
+                    sums = each_lane(|lane| sums[lane].abs());
+                }
+                if controls.negate_sum {
+                    sums = each_lane(|lane| -sums[lane]);
+                }
+                let place = Place { matrix, controls: &controls, wave_size, half, element };
+                place.accumulate(&self.latches.factors, &mut sums);
+                results.push(matrix.sum.encode(&sums, vector.modifiers.clamp));
+            }
+        }
+        for (index, [low, high]) in results.iter_mut().enumerate() {
+            let (half, position) = (index % halves, position(index / halves));
+            let (register, shift) = (dst + (position / 32) as u16, position % 32);
+            let bits = u32::MAX >> (32 - matrix.sum.bits().min(32)) << shift;
+            low.update(|_, value| value << shift);
+            self.wave.vgprs.row_mut(half, register).merge(low, u32::MAX, bits);
+            if matrix.sum.bits() == 64 {
+                *self.wave.vgprs.row_mut(half, register + 1) = *high;
+            }
+        }
+        self.latches.sums = results;
     }
 
     /// Returns D's first register. The operands' sizes depend on the wave's, so the decoder could
@@ -173,32 +212,103 @@ impl Core<'_, '_> {
         }
     }
 
-    /// A's rows or B's columns, block after block.
-    fn factor(
-        &self,
+    /// Decodes A, or B.
+    #[inline(always)]
+    fn latch_factor(
+        &mut self,
         matrix: &Matrix,
         vector: &Vector,
         which: usize,
         controls: &Controls,
-    ) -> Vec<f64> {
+    ) {
         let (element, operand) = (matrix.factors[which], vector.sources[which]);
-        let lines = matrix.size * matrix.blocks;
         let in_lane = matrix.factors_in_lane(self.wave.size);
-        let value = |line: usize, k: usize| {
-            let lane = k / in_lane * lines + line;
-            let lane = if which == 1 { controls.lane_of_b(lane) } else { lane };
-            let bits = self.bits_at(operand, lane, k % in_lane * element.bits(), element);
-            let value = element.value(bits, controls.signed[which]);
-            if controls.negate[which][k % 2] { -value } else { value }
-        };
-        (0..lines).flat_map(|line| (0..matrix.depth).map(move |k| value(line, k))).collect()
+        self.latches.factors[which].resize(in_lane, [0.0; _]);
+        for index in 0..in_lane {
+            for half in 0..self.wave.size.halves() {
+                let rows = self.rows_at(operand, half, index * element.bits(), element);
+                let mut values = element.decode(&rows, controls.signed[which]);
+                if controls.negate[which][index % 2] {
+                    values = each_lane(|lane| -values[lane]);
+                }
+                self.latches.factors[which][index].as_chunks_mut().0[half] = values;
+            }
+            if which == 1 && controls.blgp != 0 {
+                let values = &mut self.latches.factors[which][index];
+                *values = std::array::from_fn(|lane| values[controls.lane_of_b(lane)]);
+            }
+        }
     }
 
-    /// The `element` at bit `position` of a lane's registers, with other bits above it.
-    fn bits_at(&self, operand: Operand, lane: usize, position: usize, element: Element) -> u64 {
-        let Operand::Vgpr(first) = operand else { return self.read(operand) };
-        let dword =
-            |n: usize| u64::from(self.wave.vgprs.lane(first + (position / 32 + n) as u16, lane));
-        if element.bits() == 64 { dword(1) << 32 | dword(0) } else { dword(0) >> (position % 32) }
+    /// The `element` at bit `position` of each lane's registers, with other bits above it.
+    #[inline(always)]
+    fn rows_at(&self, operand: Operand, half: usize, position: usize, element: Element) -> Rows {
+        let Operand::Vgpr(first) = operand else {
+            let bits = self.read(operand);
+            return [Row::splat(bits as u32), Row::splat((bits >> 32) as u32)];
+        };
+        let register = first + (position / 32) as u16;
+        let mut low = *self.wave.vgprs.row(half, register);
+        low.update(|_, bits| bits >> (position % 32));
+        [low, *self.wave.vgprs.row(half, register + u16::from(element.bits() == 64))]
+    }
+}
+
+/// One element of C in each lane of half a wave.
+struct Place<'a> {
+    matrix: &'a Matrix,
+    controls: &'a Controls,
+    wave_size: WaveSize,
+    half: usize,
+    element: usize,
+}
+
+impl Place<'_> {
+    /// Adds to each lane's sum the product of its row of A and its column of B.
+    #[inline(always)]
+    fn accumulate(&self, factors: &Factors, sums: &mut Values) {
+        let single = |a: f64, b: f64, sum: f64| (a as f32).mul_add(b as f32, sum as f32).into();
+        match (self.matrix.factors[0], self.matrix.size) {
+            (Element::Float(Format::F32), 4) => self.chain::<4, 8>(factors, sums, single),
+            (Element::Float(Format::F32), _) => self.chain::<16, 2>(factors, sums, single),
+            (_, 4) => self.chain::<4, 8>(factors, sums, f64::mul_add),
+            _ => self.chain::<16, 2>(factors, sums, f64::mul_add),
+        }
+    }
+
+    /// Each of the `GROUPS` runs of `WIDTH` lanes has one row of A, and consecutive columns of B.
+    #[inline(always)]
+    fn chain<const WIDTH: usize, const GROUPS: usize>(
+        &self,
+        [a, b]: &Factors,
+        sums: &mut Values,
+        step: impl Fn(f64, f64, f64) -> f64,
+    ) {
+        let Matrix { size, depth, blocks, .. } = *self.matrix;
+        let mut lines = [(0, 0); GROUPS];
+        for (group, lines) in lines.iter_mut().enumerate() {
+            let lane = LANES * self.half + WIDTH * group;
+            let (block, row) = self.matrix.sum_position(self.wave_size, lane, self.element);
+            // The counts are powers of two, and masks are far cheaper than divisions.
+            let first_line = |block: usize| (block & (blocks - 1)) * size;
+            let column = lane & (size - 1);
+            *lines =
+                (first_line(self.controls.block_of_a(block)) + row, first_line(block) + column);
+        }
+        let mut totals = *sums;
+        // What one lane has no room for is in the lanes that follow.
+        let (mut first_lane, mut done) = (0, 0);
+        while done < depth {
+            for (a, b) in a.iter().zip(b) {
+                for (group, (row, column)) in lines.into_iter().enumerate() {
+                    let (a, b) = (a[first_lane + row], &b[first_lane + column..][..WIDTH]);
+                    for (total, &b) in totals[WIDTH * group..][..WIDTH].iter_mut().zip(b) {
+                        *total = step(a, b, *total);
+                    }
+                }
+            }
+            (first_lane, done) = (first_lane + size * blocks, done + a.len());
+        }
+        *sums = totals;
     }
 }

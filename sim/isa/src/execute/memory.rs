@@ -54,7 +54,7 @@ impl Core<'_, '_> {
 
     /// Does a transfer a dword at a time, or a byte at a time if some lane's would straddle two.
     /// `locate` gives the address of a lane's piece from its offset and size, and whether it is in
-    /// range.
+    /// range. Offsets do not wrap from piece to piece: Tensile drops a lane by giving it -1.
     #[inline(always)]
     pub(super) fn reach_in_pieces(
         &mut self,
@@ -75,7 +75,7 @@ impl Core<'_, '_> {
             let (mut addresses, mut inside): (Addresses, u32) = ([0; LANES], 0);
             for lane in 0..LANES {
                 let (address, in_range) =
-                    locate(lane, offsets[lane].wrapping_add(start.into()), size);
+                    locate(lane, offsets[lane].saturating_add(start.into()), size);
                 addresses[lane] = address;
                 inside |= u32::from(in_range) << lane;
             }

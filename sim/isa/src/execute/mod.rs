@@ -15,94 +15,22 @@ mod memory;
 mod pass;
 mod scalar;
 mod smem;
+mod step;
 mod texels;
 mod transfer;
 
 pub use bus::Bus;
 pub use gws::GlobalWaveSync;
+pub use step::Step;
 
 use crate::code_cache::{Block, Entry};
-use crate::instruction::{Body, Buffer, CachePolicy, Flat, Image, Lds, Scalar, Smem, Vector};
-use crate::lanes::{Row, vectorised};
+use crate::lanes::vectorised;
 use crate::operand::{Operand, Special, sgpr};
-use crate::semantics::{
-    Behaviour, CacheAction, Control, CrossLane, GwsOp, LdsOp, Matrix, Outputs, ScalarAction,
-    TypedOp,
-};
 use crate::wave::Wave;
-use crate::{CodeCache, Counters, Dispatch, ErrorKind, Instruction};
-use pass::Pass;
+use crate::wiring::Rows;
+use crate::{CodeCache, Counters, Dispatch, ErrorKind};
 
 type Result<T = ()> = std::result::Result<T, ErrorKind>;
-
-/// An instruction, ready to run.
-#[repr(u8)]
-pub enum Step {
-    Scalar(Scalar),
-    Control(Control, Scalar),
-    Alu(Pass),
-    /// A packed or dual-issue instruction.
-    AluPair(Box<[Pass; 2]>),
-    CrossLane(CrossLane, Vector),
-    Matrix(&'static Matrix, Vector),
-    Smem(Smem),
-    Lds(Lds),
-    Gws(GwsOp, Lds),
-    Flat(Flat),
-    Buffer(Buffer),
-    TypedBuffer(TypedOp, Buffer),
-    Image(Image),
-    Cache(CacheAction, CachePolicy),
-}
-
-impl Step {
-    /// `None` for an instruction that has no effect here.
-    pub fn new(instruction: &Instruction) -> Result<Option<Self>> {
-        Ok(Some(match instruction.body {
-            Body::Scalar(scalar) => match scalar.op.action {
-                ScalarAction::Control(Control::Nop) => return Ok(None),
-                ScalarAction::Control(control) => Self::Control(control, scalar),
-                _ => Self::Scalar(scalar),
-            },
-            Body::Vector(vector) => match &vector.op.behaviour {
-                Behaviour::Nop => return Ok(None),
-                Behaviour::Illegal => {
-                    return Err(ErrorKind::IllegalInstruction("v_illegal".into()));
-                }
-                Behaviour::CrossLane(op) => Self::CrossLane(*op, vector),
-                Behaviour::Matrix(matrix) => Self::Matrix(matrix, vector),
-                Behaviour::Lanes(_) if vector.op.is_packed() => {
-                    Self::AluPair(Box::new([Pass::new(&vector, false)?, Pass::new(&vector, true)?]))
-                }
-                Behaviour::Lanes(_) => Self::Alu(Pass::new(&vector, false)?),
-            },
-            Body::Dual([x, y]) => {
-                Self::AluPair(Box::new([Pass::new(&x, false)?, Pass::new(&y, false)?]))
-            }
-            Body::Lds(Lds { op: LdsOp::Nop, .. }) => return Ok(None),
-            Body::Lds(lds @ Lds { op: LdsOp::Gws(op), .. }) => Self::Gws(op, lds),
-            Body::Lds(lds) => Self::Lds(lds),
-            Body::Smem(smem) => Self::Smem(smem),
-            Body::Flat(flat) => Self::Flat(flat),
-            Body::Buffer(buffer) => Self::Buffer(buffer),
-            Body::TypedBuffer(op, buffer) => Self::TypedBuffer(op, buffer),
-            Body::Image(image) => Self::Image(image),
-            Body::Cache(action, policy) => Self::Cache(action, policy),
-        }))
-    }
-
-    pub fn ends_block(&self) -> bool {
-        matches!(self, Self::Control(..) | Self::Gws(..))
-    }
-
-    pub fn is_vector(&self) -> bool {
-        match self {
-            Self::Scalar(_) | Self::Control(..) | Self::Smem(_) | Self::Cache(..) => false,
-            Self::Alu(pass) => !pass.uniform,
-            _ => true,
-        }
-    }
-}
 
 /// Why a wave gave up the core.
 pub enum Stop {
@@ -122,10 +50,10 @@ enum Flow {
 /// Values on their way between registers and a unit.
 #[derive(Default)]
 pub struct Latches {
-    sources: [[Row; 2]; 4],
     /// The first source of each half of the wave, after DPP.
-    permuted: [[Row; 2]; 2],
-    outputs: [Outputs; 2],
+    permuted: [Rows; 2],
+    factors: matrix::Factors,
+    sums: Vec<Rows>,
     data: transfer::Data,
     descriptors: descriptors::Descriptors,
 }
@@ -148,8 +76,8 @@ impl Core<'_, '_> {
             #[inline(always)]
             || {
                 while self.counters.instructions < until {
-                    let Some(block) = code.block(self.wave.pc) else {
-                        code.fill(self.dispatch.arch, self.wave.pc, self.bus.memory)?;
+                    let Some(block) = code.block(self.wave) else {
+                        code.fill(self.dispatch.arch, self.wave, self.bus.memory)?;
                         continue;
                     };
                     match self.run_block(block)? {
@@ -171,14 +99,18 @@ impl Core<'_, '_> {
         self.counters.instructions += block.instructions;
         for Entry { address, is_vector, step } in &block.entries {
             self.wave.pc = *address;
-            if *is_vector {
-                self.counters.lane_operations += u64::from(self.wave.exec().count_ones());
-            }
+            let exec = self.wave.exec();
+            self.counters.lane_operations += u64::from(exec.count_ones() * u32::from(*is_vector));
             match step {
+                Step::Arithmetic(arithmetic) => arithmetic.run(self.wave),
                 Step::Scalar(scalar) => self.scalar(scalar),
                 Step::Control(control, scalar) => return self.control(*control, scalar, block.end),
-                Step::Alu(pass) => self.alu(std::array::from_ref(pass)),
-                Step::AluPair(passes) => self.alu(passes),
+                Step::Direct(direct) => _ = direct.run(self.wave, exec),
+                Step::DirectWithMask(direct, destination) => {
+                    let mask = direct.run(self.wave, exec);
+                    destination.write(self.wave, mask);
+                }
+                Step::Alu(passes) => self.alu(passes),
                 Step::CrossLane(op, vector) => self.cross_lane(*op, vector)?,
                 Step::Matrix(matrix, vector) => self.matrix(matrix, vector)?,
                 Step::Smem(smem) => self.smem(smem)?,

@@ -4,49 +4,57 @@
 //! of each register they take and give, and that is worked out here, once.
 
 use super::Result;
+use super::cross_lane::Permutation;
 use crate::ErrorKind;
 use crate::arch::Generation;
 use crate::decode::Encoding;
-use crate::instruction::{Dpp, Extension, Modifiers, Rest, Vector, has};
-use crate::lanes::Row;
+use crate::float::Rounding;
+use crate::instruction::{Extension, Modifiers, Rest, Vector, has};
 use crate::operand::{INLINE_FLOATS, Operand, Type};
 use crate::semantics::{Behaviour, Kernel, LaneOp, Packing, SourceLayout};
+use crate::wave::Mode;
+use crate::wiring::{Input, Output, Slot, Uniform, Wiring};
 
 #[derive(Clone)]
 pub struct Pass {
     pub op: &'static LaneOp,
     pub kernel: &'static Kernel,
+    pub wiring: Wiring,
     pub sources: Vec<Source>,
     pub dst: Destination,
+    /// The result goes to a latch, and only from there to `dst`.
+    pub defers: bool,
     pub mask_dst: Operand,
-    pub dpp: Option<Dpp>,
+    pub permutation: Option<Permutation>,
     /// `omod`'s factor, and whether to clamp to [0, 1], if a float result needs either.
     pub scaling: Option<(f32, bool)>,
-    pub obeys_mode: bool,
+    /// The result needs scaling, another rounding, or its denormals flushed.
+    pub finishes: bool,
     pub writes_exec: bool,
     pub uniform: bool,
-    /// Whether M0 indexes the first source, and the destination.
-    pub relative: Option<(bool, bool)>,
+    pub indexing: Option<Indexing>,
+}
+
+/// What M0 is added to.
+#[derive(Clone, Copy)]
+pub enum Indexing {
+    /// `v_movrel`.
+    Relative { source: bool, dst: bool },
+    /// Under gfx9's `s_set_gpr_idx_on`, M0 itself says.
+    ByMode,
 }
 
 #[derive(Clone)]
 pub struct Source {
-    pub route: Route,
     pub operand: Operand,
     pub of: Type,
     pub select: Select,
     /// Sign bits to clear, then to flip, in the top dword.
     pub clear: u32,
     pub flip: u32,
-}
-
-/// How a source is fetched, in the usual float mode.
-#[derive(Clone)]
-pub enum Route {
-    /// The operation takes these two VGPRs as they stand.
-    Registers([u16; 2]),
-    Constant(Box<[Row; 2]>),
-    Latched,
+    pub flushes: bool,
+    /// It needs more than an [`Input`] can say, and so is prepared in a latch.
+    pub latched: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,13 +107,13 @@ impl Field {
 
 impl Pass {
     /// The only pass of `vector`, or if it is packed, the low or the `high` one.
-    pub fn new(vector: &Vector, high: bool) -> Result<Self> {
+    pub fn new(vector: &Vector, high: bool, mode: Mode) -> Result<Self> {
         let Behaviour::Lanes(op) = &vector.op.behaviour else {
             return Err(ErrorKind::IllegalInstruction(vector.opcode.stem().into()));
         };
         let Modifiers { clamp, omod, .. } = vector.modifiers;
         let gives_float = op.result.and_then(Type::float_format).is_some();
-        let kernel = match &op.saturating {
+        let kernel = &**match &op.saturating {
             Some(saturating) if clamp => saturating,
             // On a comparison or a conversion from float, the bit only asks for exceptions.
             None if clamp
@@ -118,44 +126,98 @@ impl Pass {
             _ => &op.kernel,
         };
         let factor = [1.0, 2.0, 4.0, 0.5][usize::from(omod)];
+        let scaling = (gives_float && (clamp || omod != 0)).then_some((factor, clamp));
+        let finishes = op.result.and_then(Type::float_format).is_some_and(|format| {
+            let rounds = op.terms.is_some() && mode.rounding(format) != Rounding::NearestEven;
+            scaling.is_some() || rounds || op.obeys_denormal_mode && mode.flushes_outputs(format)
+        });
+        let indexing = match vector.op.layout {
+            SourceLayout::Relative { source, dst } => Some(Indexing::Relative { source, dst }),
+            _ => mode.indexes_vgprs().then_some(Indexing::ByMode),
+        };
+        let permutation = match vector.extension {
+            Some(Extension::Dpp(dpp)) => Some(Permutation::new(dpp)),
+            _ => None,
+        };
+
+        let (mut inputs, mut sources) = ([Input::plain(Slot::ZEROS); 4], Vec::new());
+        for (i, &of) in op.sources.iter().enumerate() {
+            let ((operand, select), (clear, flip)) =
+                (locate(vector, i, high), sign_changes(vector, i, high));
+            let flushes = op.obeys_denormal_mode
+                && of.float_format().is_some_and(|format| mode.flushes_inputs(format));
+            let source = Source { operand, of, select, clear, flip, flushes, latched: false };
+            let moves = i == 0 && permutation.is_some()
+                || indexing.is_some() && matches!(operand, Operand::Vgpr(_));
+            let input = source.input().filter(|_| !moves);
+            inputs[i] = input.unwrap_or(Input::plain(Slot::source(i)));
+            sources.push(Source { latched: input.is_none(), ..source });
+        }
+        let dst = Destination::new(vector, high);
+        let output = dst.output(op.result).filter(|_| !finishes && indexing.is_none());
         Ok(Self {
             op,
             kernel,
-            sources: (0..op.sources.len()).map(|i| Source::new(vector, i, high)).collect(),
-            obeys_mode: op.sources.iter().chain(&op.result).any(|of| of.float_format().is_some()),
-            dst: Destination::new(vector, high),
+            wiring: Wiring { inputs, output: output.unwrap_or(Output::plain(Slot::result(0))) },
+            sources,
+            dst,
+            defers: output.is_none() && op.result.is_some(),
             mask_dst: vector.mask_dst,
-            dpp: match vector.extension {
-                Some(Extension::Dpp(dpp)) => Some(dpp),
-                _ => None,
-            },
-            scaling: (gives_float && (clamp || omod != 0)).then_some((factor, clamp)),
+            permutation,
+            scaling,
+            finishes,
             writes_exec: vector.op.writes_exec,
             uniform: vector.op.uniform,
-            relative: match vector.op.layout {
-                SourceLayout::Relative { source, dst } => Some((source, dst)),
-                _ => None,
-            },
+            indexing,
         })
+    }
+
+    /// Whether the kernel does it all, but for writing a lane mask.
+    pub fn is_direct(&self) -> bool {
+        !self.defers && !self.uniform && self.sources.iter().all(|source| !source.latched)
+    }
+
+    /// Whether this may be run to its end before `other` begins, though they are one instruction.
+    pub fn can_precede(&self, other: &Self) -> bool {
+        let Operand::Vgpr(written) = self.dst.operand else { return false };
+        let is_spoilt = |source: &Source| {
+            let Operand::Vgpr(read) = source.operand else { return false };
+            let bits_read = match source.select {
+                Select::Field { field, .. } => field.mask(),
+                Select::Whole if source.of.is_16_bit() => Field::half(false).mask(),
+                _ => u32::MAX,
+            };
+            read <= written + u16::from(self.dst.wide)
+                && written < read + u16::from(source.of.dwords())
+                && bits_read & self.dst.written() != 0
+        };
+        self.indexing.is_none()
+            && self.permutation.is_none()
+            && !other.sources.iter().any(is_spoilt)
+    }
+
+    /// Makes this the `nth` of two passes that both read before either writes.
+    pub fn deferred(mut self, nth: usize) -> Self {
+        (self.wiring.output, self.defers) = (Output::plain(Slot::result(nth)), true);
+        self
     }
 }
 
 impl Source {
-    fn new(vector: &Vector, i: usize, high: bool) -> Self {
-        let of = vector.op.sources()[i];
-        let (operand, select) = locate(vector, i, high);
-        let (clear, flip) = sign_changes(vector, i, high);
-        let permuted = i == 0 && matches!(vector.extension, Some(Extension::Dpp(_)));
-        let modified = permuted || select != Select::Whole || clear | flip != 0;
-        let route = match operand {
-            _ if modified || matches!(of, Type::Mask | Type::LaneId) => Route::Latched,
-            Operand::Vgpr(first) => Route::Registers([first, first + u16::from(of.is_64_bit())]),
-            Operand::Constant(bits) | Operand::Literal(bits) => {
-                Route::Constant(Box::new([bits as u32, (bits >> 32) as u32].map(Row::splat)))
-            }
-            _ => Route::Latched,
+    fn input(&self) -> Option<Input> {
+        let Self { operand, of, clear, flip, .. } = *self;
+        let shift = match self.select {
+            _ if of == Type::LaneId => return Some(Input::plain(Slot::ZEROS)),
+            _ if self.flushes || clear | flip != 0 && of.float_format().is_none() => return None,
+            Select::Whole => 0,
+            Select::Field { field: Field { shift, bits: 16 }, .. } if of.is_16_bit() => shift,
+            _ => return None,
         };
-        Self { route, operand, of, select, clear, flip }
+        let (slot, uniform) = match Slot::of(operand) {
+            Some(slot) => (slot, Uniform::default()),
+            None => (Slot::ZEROS, Uniform::of(operand, true)?),
+        };
+        Some(Input { slot, uniform, shift, clear, flip })
     }
 }
 
@@ -222,6 +284,22 @@ fn sign_changes(vector: &Vector, i: usize, high: bool) -> (u32, u32) {
 }
 
 impl Destination {
+    /// The bits of the register that change.
+    #[inline(always)]
+    pub fn written(&self) -> u32 {
+        if self.rest == Rest::Preserve { self.field.mask() } else { u32::MAX }
+    }
+
+    fn output(&self, result: Option<Type>) -> Option<Output> {
+        let is_half = result?.is_16_bit() && self.field.bits == 16 && self.rest != Rest::SignExtend;
+        let (slot, shift) = (Slot::of(self.operand)?, self.field.shift);
+        (is_half || self.field == Field::WHOLE).then(|| Output {
+            slot,
+            shift,
+            kept: !self.written(),
+        })
+    }
+
     fn new(vector: &Vector, high: bool) -> Self {
         let result = vector.op.result().unwrap_or(Type::B32);
         let whole = Self {

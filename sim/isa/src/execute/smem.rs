@@ -8,7 +8,7 @@ use crate::lanes::Row;
 use crate::semantics::{SmemOp, Transfer};
 
 impl Core<'_, '_> {
-    /// A scalar load or store is done as a vector one with a lane for each dword.
+    /// But for the usual load, this is done as a vector access with a lane for each dword.
     pub(super) fn smem(&mut self, smem: &Smem) -> Result {
         let (transfer, through_buffer) = match smem.op {
             SmemOp::Transfer { transfer, through_buffer } => (transfer, through_buffer),
@@ -28,6 +28,15 @@ impl Core<'_, '_> {
             .wrapping_add_signed(smem.offset.unwrap_or(0).into());
         let size = transfer.bytes().min(4);
         let start = base.wrapping_add(offset) & !u64::from(size - 1);
+        if let (Transfer::Load { bytes: 4.., .. }, false) = (transfer, through_buffer) {
+            let dwords = &mut [0; 16][..transfer.dwords().into()];
+            if self.bus.load_dwords(start, dwords) {
+                for (index, &dword) in (0..).zip(&*dwords) {
+                    self.write(smem.data.offset(index), dword.into(), false);
+                }
+                return Ok(());
+            }
+        }
         let (piece, lanes) = match transfer {
             Transfer::Atomic(_) => (transfer, 1),
             _ => (transfer.piece(size), usize::from(transfer.dwords())),

@@ -2,7 +2,8 @@
 
 use std::num::FpCategory;
 
-use super::kernel::{Argument, LaneOp, lanes};
+use super::kernel::{LaneOp, lanes};
+use super::values::Argument;
 use crate::float::{F16, Float};
 
 /// The outcomes for which a predicate holds.

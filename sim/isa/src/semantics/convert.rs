@@ -1,7 +1,8 @@
 //! Conversions and packing. Rust's casts from float to integer do as hardware does: they truncate,
 //! saturate, and turn NaN into zero.
 
-use super::kernel::{Bf16, LaneOp, Value, lanes};
+use super::kernel::{LaneOp, lanes};
+use super::values::{Bf16, Value};
 use crate::Arch;
 use crate::float::{F16, Float, Format, Rounding, product_terms};
 use crate::instruction::Modifiers;
@@ -26,13 +27,13 @@ fn single(name: &str) -> Option<LaneOp> {
         lanes(move |a| R::narrow(exact(a))).or_rounding(move |a| product_terms(exact(a), 1.0))
     }
     Some(match name {
-        "f16_f32" => to_float::<f32, F16>(f64::from),
+        "f16_f32" => lanes(F16::from_f32).or_rounding(|a: f32| product_terms(a.into(), 1.0)),
         "f16_i16" => to_float::<i16, F16>(f64::from),
         "f16_u16" => to_float::<u16, F16>(f64::from),
         "f32_f64" => to_float::<f64, f32>(f64::from),
         "f32_i32" => to_float::<i32, f32>(f64::from),
         "f32_u32" => to_float::<u32, f32>(f64::from),
-        "f32_f16" => lanes(|a: F16| a.wide() as f32),
+        "f32_f16" => lanes(|a: F16| if a.nan() { a.quieted() } else { a }.to_f32()),
         "f32_bf16" => lanes(Bf16::to_f32),
         "f64_f32" => lanes(|a: f32| f64::from(a)),
         "f64_i32" => lanes(|a: i32| f64::from(a)),
@@ -45,8 +46,8 @@ fn single(name: &str) -> Option<LaneOp> {
 
         "i16_f16" => lanes(|a: F16| a.wide() as i16),
         "u16_f16" => lanes(|a: F16| a.wide() as u16),
-        "i32_f32" => lanes(|a: f32| a as i32),
-        "u32_f32" => lanes(|a: f32| a as u32),
+        "i32_f32" => lanes(truncate_signed),
+        "u32_f32" => lanes(truncate_unsigned),
         "i32_f64" => lanes(|a: f64| a as i32),
         "u32_f64" => lanes(|a: f64| a as u32),
         "floor_i32_f32" | "flr_i32_f32" => lanes(|a: f32| a.floor() as i32),
@@ -122,6 +123,28 @@ fn eight_bit(arch: Arch, name: &str) -> Option<LaneOp> {
         }),
         _ => return None,
     })
+}
+
+/// `value as i32`, in a form that vectorises.
+#[inline(always)]
+fn truncate_signed(value: f32) -> i32 {
+    const LIMIT: f32 = 2_147_483_648.0;
+    let small = if value.abs() < LIMIT { value } else { 0.0 };
+    // SAFETY: it is a number, and within the range of the type.
+    let truncated: i32 = unsafe { small.to_int_unchecked() };
+    truncated
+        | if value >= LIMIT { i32::MAX } else { 0 }
+        | if value <= -LIMIT { i32::MIN } else { 0 }
+}
+
+/// `value as u32`, likewise.
+#[inline(always)]
+fn truncate_unsigned(value: f32) -> u32 {
+    const LIMIT: f32 = 4_294_967_296.0;
+    let small = if (0.0..LIMIT).contains(&value) { value } else { 0.0 };
+    // SAFETY: it is a number, and within the range of the type.
+    let truncated: u32 = unsafe { small.to_int_unchecked() };
+    truncated | if value >= LIMIT { u32::MAX } else { 0 }
 }
 
 fn with_byte(mut bytes: [u8; 4], index: u32, byte: u8) -> [u8; 4] {

@@ -1,7 +1,8 @@
 //! Dot products within a lane.
 
 use super::integer::narrowed;
-use super::kernel::{Bf16, LaneOp, lanes};
+use super::kernel::{LaneOp, lanes};
+use super::values::Bf16;
 use crate::float::{F16, Float};
 use crate::instruction::{Modifiers, has};
 
@@ -36,7 +37,9 @@ pub fn named(name: &str) -> Option<LaneOp> {
 
 #[inline(always)]
 fn halves(a: [F16; 2], b: [F16; 2], sum: f64) -> f64 {
-    a[0].wide() * b[0].wide() + a[1].wide() * b[1].wide() + sum
+    // A single holds the product of two halves exactly.
+    let product = |i: usize| f64::from(a[i].to_f32() * b[i].to_f32());
+    product(0) + product(1) + sum
 }
 
 #[inline(always)]
@@ -48,9 +51,11 @@ fn brain_floats(a: [Bf16; 2], b: [Bf16; 2], sum: f32) -> f32 {
 /// `sum` plus the products of the `BITS`-wide fields of `a` and `b`.
 #[inline(always)]
 fn dot<const BITS: u32>(a: u32, b: u32, signed: [bool; 2], sum: impl Into<i64>) -> i64 {
-    let field = |word: u32, index: u32, signed: bool| {
-        let top = word << (BITS * index);
-        i64::from(if signed { top as i32 >> (32 - BITS) } else { (top >> (32 - BITS)) as i32 })
-    };
-    (0..32 / BITS).fold(sum.into(), |sum, i| sum + field(a, i, signed[0]) * field(b, i, signed[1]))
+    let ones = signed.map(|signed| if signed { -1 } else { (1 << BITS) - 1 });
+    let field = |word: u32, index: u32| (word << (BITS * index)) as i32 >> (32 - BITS);
+    let mut sum = sum.into();
+    for i in 0..32 / BITS {
+        sum += i64::from(field(a, i) & ones[0]) * i64::from(field(b, i) & ones[1]);
+    }
+    sum
 }

@@ -3,10 +3,11 @@
 //! Hardware's reciprocals, roots and transcendentals are approximations good to about 1 ulp.
 //! These are correctly rounded or nearly so, which is within that promise but not bit for bit.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{LN_2, TAU};
 use std::num::FpCategory;
 
-use super::kernel::{LaneOp, Value, lanes};
+use super::kernel::{LaneOp, lanes};
+use super::values::Value;
 use crate::float::{F16, Float, Format, Rounding, power_of_two, product_terms};
 
 pub fn named(name: &str) -> Option<LaneOp> {
@@ -24,13 +25,13 @@ fn of_any_width<T: Float + Value>(stem: &str) -> Option<LaneOp> {
 
 fn arithmetic<T: Float + Value>(stem: &str) -> Option<LaneOp> {
     Some(match stem {
-        "add" => lanes(|a: T, b: T| T::narrow(a.wide() + b.wide()))
+        "add" => lanes(|a: T, b: T| T::from_host(a.host() + b.host()))
             .or_rounding(|a: T, b: T| [a.wide(), 1.0, b.wide()]),
-        "sub" => lanes(|a: T, b: T| T::narrow(a.wide() - b.wide()))
+        "sub" => lanes(|a: T, b: T| T::from_host(a.host() - b.host()))
             .or_rounding(|a: T, b: T| [a.wide(), 1.0, -b.wide()]),
-        "subrev" => lanes(|a: T, b: T| T::narrow(b.wide() - a.wide()))
+        "subrev" => lanes(|a: T, b: T| T::from_host(b.host() - a.host()))
             .or_rounding(|a: T, b: T| [b.wide(), 1.0, -a.wide()]),
-        "mul" => lanes(|a: T, b: T| T::narrow(a.wide() * b.wide()))
+        "mul" => lanes(|a: T, b: T| T::from_host(a.host() * b.host()))
             .or_rounding(|a: T, b: T| product_terms(a.wide(), b.wide())),
         "fma" => lanes(T::fma).or_rounding(|a: T, b: T, c: T| [a.wide(), b.wide(), c.wide()]),
         "div_fixup" | "div_fixup_legacy" => lanes(division_fixup::<T>),
@@ -40,6 +41,7 @@ fn arithmetic<T: Float + Value>(stem: &str) -> Option<LaneOp> {
         "rndne" => lanes(|a: T| T::narrow(a.wide().round_ties_even())),
         "rcp" | "rcp_iflag" => lanes(|a: T| approximation(a, f64::recip)),
         "sqrt" => lanes(|a: T| approximation(a, f64::sqrt)),
+        "exp" => lanes(|a: T| approximation(a, exp2)),
         "rsq" => lanes(|a: T| approximation(a, |a| a.sqrt().recip())),
         _ => return None,
     })
@@ -48,7 +50,6 @@ fn arithmetic<T: Float + Value>(stem: &str) -> Option<LaneOp> {
 /// Functions that do not vectorise, and so can share one loop.
 fn function<T: Float + Value>(stem: &str) -> Option<LaneOp> {
     let function: fn(T) -> T = match stem {
-        "exp" => |a| approximation(a, f64::exp2),
         "log" => |a| approximation(a, f64::log2),
         "sin" => |a| T::narrow(sine_of_turns(a.wide())),
         "cos" => |a| T::narrow(sine_of_turns(0.25 - (a.wide() - a.wide().round()).abs())),
@@ -175,6 +176,21 @@ fn approximation<T: Float>(a: T, function: impl Fn(f64) -> f64) -> T {
 fn unfused<T: Float>(a: T, b: T, c: T) -> T {
     let product = T::narrow(a.flushed().wide() * b.flushed().wide()).flushed();
     T::narrow(product.wide() + c.flushed().wide()).flushed()
+}
+
+/// `2^power` to 13 digits, within the range of a single. libm's would not vectorise.
+#[inline(always)]
+fn exp2(power: f64) -> f64 {
+    const SHIFTER: f64 = (3u64 << 51) as f64;
+    let power = power.clamp(-200.0, 200.0);
+    // The sum's low bits are the nearest integer.
+    let shifted = power + SHIFTER;
+    let rest = (power - (shifted - SHIFTER)) * LN_2;
+    let mut series = 1.0;
+    for term in [11.0, 10.0, 9.0, 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0] {
+        series = 1.0 + series * (rest * (1.0 / term));
+    }
+    series * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
 }
 
 fn sine_of_turns(turns: f64) -> f64 {

@@ -1,6 +1,7 @@
 //! Integer and bitwise lane operations.
 
-use super::kernel::{LaneId, LaneOp, Value, lanes};
+use super::kernel::{LaneOp, lanes};
+use super::values::{LaneId, Value};
 use crate::instruction::Modifiers;
 
 pub fn named(name: &str) -> Option<LaneOp> {

@@ -3,34 +3,29 @@
 //! The closure's Rust types also give the instruction's operand types, from which the decoder
 //! knows register counts, constants and modifiers.
 
-use crate::float::{F16, Float, Format};
-use crate::instruction::Modifiers;
-use crate::lanes::{LANES, Row, vectorised_into};
+use super::values::{Argument, Outcome};
+use crate::lanes::{LANES, Row, merge_apart};
 use crate::operand::Type;
+use crate::wave::Wave;
+use crate::wiring::{Input, Output, Rows, Slot, Wiring};
 
-/// The low and high dwords of each source, modifiers applied.
-pub type Inputs<'a> = [[&'a Row; 2]; 4];
+/// Runs an operation on the active lanes of one half of a wave. It returns the lane mask, if the
+/// operation has one, in which the bits of inactive lanes mean nothing.
+pub type Kernel = dyn Fn(&Wiring, &mut Wave, usize, u32) -> u32 + Send + Sync;
 
-#[derive(Clone, Copy, Default)]
-pub struct Outputs {
-    pub rows: [Row; 2],
-    pub mask: u32,
-}
-
-pub type Kernel = Box<dyn Fn(&Inputs, &mut Outputs) + Send + Sync>;
-
-type Terms = Box<dyn Fn(&Inputs, usize) -> [f64; 3] + Send + Sync>;
+/// Takes a half, and a lane in it.
+type Terms = dyn Fn(&Wiring, &Wave, usize, usize) -> [f64; 3] + Send + Sync;
 
 /// An operation in which each lane works alone.
 pub struct LaneOp {
     pub sources: Vec<Type>,
     pub result: Option<Type>,
     pub writes_mask: bool,
-    pub kernel: Kernel,
+    pub kernel: Box<Kernel>,
     /// What an integer operation does under the clamp bit.
-    pub saturating: Option<Kernel>,
+    pub saturating: Option<Box<Kernel>>,
     /// The operation as `a * b + c`, for rounding modes other than the host's.
-    pub terms: Option<Terms>,
+    pub terms: Option<Box<Terms>>,
     /// Whether the float mode's flushing of denormals applies.
     pub obeys_denormal_mode: bool,
 }
@@ -39,30 +34,104 @@ pub fn lanes<Args, F: LaneFn<Args, Output: Outcome>>(f: F) -> LaneOp {
     LaneOp::new(F::SOURCES, F::Output::RESULT, F::Output::WRITES_MASK, kernel(f))
 }
 
-fn kernel<Args, F: LaneFn<Args, Output: Outcome>>(f: F) -> Kernel {
-    #[inline(always)]
-    fn run<Args, F>(f: &F, inputs: &Inputs, outputs: &mut Outputs)
-    where
-        F: LaneFn<Args, Output: Outcome>,
+fn kernel<Args, F: LaneFn<Args, Output: Outcome>>(f: F) -> Box<Kernel> {
+    #[cfg(target_arch = "x86_64")]
     {
-        let mut mask = 0;
-        for lane in 0..LANES {
-            mask |= u32::from(f.call(inputs, lane).store(&mut outputs.rows, lane)) << lane;
+        // A closure has the features of the function around it.
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,popcnt")]
+        fn with_avx2<Args, F: LaneFn<Args, Output: Outcome>>(f: F) -> Box<Kernel> {
+            Box::new(move |wiring, wave, half, active| run(&f, wiring, wave, half, active, LANES))
         }
-        outputs.mask = mask;
+        if crate::lanes::has_avx2() {
+            // SAFETY: the host has these features.
+            return unsafe { with_avx2(f) };
+        }
     }
-    Box::new(move |inputs, outputs| {
-        vectorised_into(
-            outputs,
-            #[inline(always)]
-            |outputs| run(&f, inputs, outputs),
-        )
+    Box::new(move |wiring, wave, half, active| {
+        run(&f, wiring, wave, half, active, LANES - active.leading_zeros() as usize)
     })
+}
+
+/// Computes the first `count` lanes, and writes the active ones.
+#[inline(always)]
+fn run<Args, F: LaneFn<Args, Output: Outcome>>(
+    f: &F,
+    wiring: &Wiring,
+    wave: &mut Wave,
+    half: usize,
+    active: u32,
+    count: usize,
+) -> u32 {
+    let (mut rows, mut mask) = (Rows::default(), 0);
+    let views = F::views(wiring, wave, half);
+    for lane in 0..count {
+        mask |= u32::from(f.call(&views, lane).store(&mut rows, lane)) << lane;
+    }
+    if let Some(of) = F::Output::RESULT {
+        let Output { slot, shift, kept } = wiring.output;
+        let (shift, kept) = if of.is_16_bit() { (shift, kept) } else { (0, 0) };
+        write(wave.vgprs.slot_mut(half, slot), &rows[0], active, shift, kept);
+        if of.is_64_bit() {
+            write(wave.vgprs.slot_mut(half, Slot(slot.0 + 1)), &rows[1], active, 0, 0);
+        }
+    }
+    mask
+}
+
+#[inline(always)]
+fn write(register: &mut Row, result: &Row, active: u32, shift: u8, kept: u32) {
+    let mut placed = *result;
+    placed.update(|_, value| value << shift);
+    if active == u32::MAX {
+        register.update(|lane, old| old & kept | placed[lane]);
+    } else {
+        merge_apart(register, &placed, active, !kept);
+    }
+}
+
+/// An [`Input`] of one half of a wave. It does only what its argument's type can ask for.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    rows: [&'a Row; 2],
+    uniform: [u32; 2],
+    input: Input,
+}
+
+impl<'a> View<'a> {
+    #[inline(always)]
+    fn new<T: Argument>(input: &Input, wave: &'a Wave, half: usize) -> Self {
+        let high = Slot(input.slot.0 + u16::from(T::TYPE.is_64_bit()));
+        let rows = [wave.vgprs.slot(half, input.slot), wave.vgprs.slot(half, high)];
+        let uniform = match T::TYPE {
+            Type::Mask => [input.uniform.dword(wave, half % 2), 0],
+            Type::LaneId => [(LANES * half) as u32, 0],
+            _ => [input.uniform.dword(wave, 0), input.uniform.dword(wave, 1)],
+        };
+        Self { rows, uniform, input: *input }
+    }
+
+    #[inline(always)]
+    fn get<T: Argument>(&self, lane: usize) -> T {
+        let Input { shift, clear, flip, .. } = self.input;
+        let [mut low, mut high] = self.uniform;
+        if !matches!(T::TYPE, Type::LaneId | Type::Modifiers) {
+            (low, high) = (low | self.rows[0][lane], high | self.rows[1][lane]);
+        }
+        if T::TYPE.is_16_bit() {
+            low >>= shift;
+        }
+        match T::TYPE {
+            Type::F16 | Type::F32 => low = low & !clear ^ flip,
+            Type::F64 => high = high & !clear ^ flip,
+            _ => {}
+        }
+        T::load(low, high, lane)
+    }
 }
 
 impl LaneOp {
     #[inline(never)]
-    fn new(sources: &[Type], result: Option<Type>, writes_mask: bool, kernel: Kernel) -> Self {
+    fn new(sources: &[Type], result: Option<Type>, writes_mask: bool, kernel: Box<Kernel>) -> Self {
         let (sources, obeys_denormal_mode) = (sources.to_vec(), true);
         Self {
             sources,
@@ -79,8 +148,11 @@ impl LaneOp {
         Self { saturating: Some(kernel(f)), ..self }
     }
 
-    pub fn or_rounding<Args>(self, f: impl LaneFn<Args, Output = [f64; 3]>) -> Self {
-        Self { terms: Some(Box::new(move |inputs, lane| f.call(inputs, lane))), ..self }
+    pub fn or_rounding<Args, F: LaneFn<Args, Output = [f64; 3]>>(self, f: F) -> Self {
+        let terms = move |wiring: &Wiring, wave: &Wave, half, lane| {
+            f.call(&F::views(wiring, wave, half), lane)
+        };
+        Self { terms: Some(Box::new(terms)), ..self }
     }
 
     pub fn keeping_denormals(self) -> Self {
@@ -92,167 +164,34 @@ impl LaneOp {
 pub trait LaneFn<Args>: Send + Sync + 'static {
     type Output;
     const SOURCES: &[Type];
-    fn call(&self, inputs: &Inputs, lane: usize) -> Self::Output;
+    type Views<'a>: Copy;
+    fn views<'a>(wiring: &Wiring, wave: &'a Wave, half: usize) -> Self::Views<'a>;
+    fn call(&self, views: &Self::Views<'_>, lane: usize) -> Self::Output;
 }
 
 macro_rules! lane_fn {
-    ($($argument:ident $index:literal),*) => {
+    ($count:literal: $($argument:ident $index:literal),*) => {
         impl<F, R, $($argument: Argument),*> LaneFn<($($argument,)*)> for F
         where
             F: Fn($($argument),*) -> R + Send + Sync + 'static,
         {
             type Output = R;
             const SOURCES: &[Type] = &[$($argument::TYPE),*];
+            type Views<'a> = [View<'a>; $count];
 
             #[inline(always)]
-            fn call(&self, inputs: &Inputs, lane: usize) -> R {
-                self($($argument::load(inputs[$index][0][lane], inputs[$index][1][lane], lane)),*)
+            fn views<'a>(wiring: &Wiring, wave: &'a Wave, half: usize) -> Self::Views<'a> {
+                [$(View::new::<$argument>(&wiring.inputs[$index], wave, half)),*]
+            }
+
+            #[inline(always)]
+            fn call(&self, views: &Self::Views<'_>, lane: usize) -> R {
+                self($(views[$index].get::<$argument>(lane)),*)
             }
         }
     };
 }
-lane_fn!(A 0);
-lane_fn!(A 0, B 1);
-lane_fn!(A 0, B 1, C 2);
-lane_fn!(A 0, B 1, C 2, D 3);
-
-pub trait Argument: Copy + 'static {
-    const TYPE: Type;
-    fn load(low: u32, high: u32, lane: usize) -> Self;
-}
-
-/// What fits in a VGPR or two.
-pub trait Value: Argument {
-    fn dwords(self) -> [u32; 2];
-}
-
-/// A [`Value`], a lane's bit of a mask, or both.
-pub trait Outcome {
-    const RESULT: Option<Type>;
-    const WRITES_MASK: bool;
-    fn store(self, rows: &mut [Row; 2], lane: usize) -> bool;
-}
-
-impl<T: Value> Outcome for T {
-    const RESULT: Option<Type> = Some(T::TYPE);
-    const WRITES_MASK: bool = false;
-
-    #[inline(always)]
-    fn store(self, rows: &mut [Row; 2], lane: usize) -> bool {
-        let [low, high] = self.dwords();
-        rows[0][lane] = low;
-        if T::TYPE.is_64_bit() {
-            rows[1][lane] = high;
-        }
-        false
-    }
-}
-
-impl Outcome for bool {
-    const RESULT: Option<Type> = None;
-    const WRITES_MASK: bool = true;
-
-    #[inline(always)]
-    fn store(self, _: &mut [Row; 2], _: usize) -> bool {
-        self
-    }
-}
-
-impl<T: Value> Outcome for (T, bool) {
-    const RESULT: Option<Type> = Some(T::TYPE);
-    const WRITES_MASK: bool = true;
-
-    #[inline(always)]
-    fn store(self, rows: &mut [Row; 2], lane: usize) -> bool {
-        self.0.store(rows, lane);
-        self.1
-    }
-}
-
-/// A lane's number in its wave.
-#[derive(Clone, Copy)]
-pub struct LaneId(pub u32);
-
-/// A brain float, as its bits.
-#[derive(Clone, Copy)]
-pub struct Bf16(pub u16);
-
-impl Bf16 {
-    #[inline(always)]
-    pub fn to_f32(self) -> f32 {
-        f32::from_bits(u32::from(self.0) << 16)
-    }
-
-    #[inline(always)]
-    pub fn from_f32(value: f32) -> Self {
-        Self(Format::BF16.encode(value.into()) as u16)
-    }
-}
-
-macro_rules! arguments {
-    ($($rust:ty: $type:ident = |$low:pat_param, $lane:pat_param| $load:expr;)*) => {$(
-        impl Argument for $rust {
-            const TYPE: Type = Type::$type;
-
-            #[inline(always)]
-            fn load($low: u32, _: u32, $lane: usize) -> Self {
-                $load
-            }
-        }
-    )*};
-}
-arguments! {
-    bool: Mask = |mask, lane| mask >> lane & 1 == 1;
-    LaneId: LaneId = |first, lane| LaneId(first + lane as u32);
-    Modifiers: Modifiers = |word, _| Modifiers::from_word(word);
-}
-
-macro_rules! values {
-    ($($rust:ty: $type:ident = |$bits:ident| $load:expr, |$value:pat_param| $store:expr;)*) => {$(
-        impl Argument for $rust {
-            const TYPE: Type = Type::$type;
-
-            #[inline(always)]
-            fn load(low: u32, high: u32, _: usize) -> Self {
-                let high = if Self::TYPE.is_64_bit() { high } else { 0 };
-                let $bits = u64::from(high) << 32 | u64::from(low);
-                $load
-            }
-        }
-
-        impl Value for $rust {
-            #[inline(always)]
-            fn dwords(self) -> [u32; 2] {
-                let $value = self;
-                let bits: u64 = $store;
-                [bits as u32, (bits >> 32) as u32]
-            }
-        }
-    )*};
-}
-values! {
-    u16: B16 = |bits| bits as u16, |value| value.into();
-    i16: B16 = |bits| bits as i16, |value| (value as u16).into();
-    u32: B32 = |bits| bits as u32, |value| value.into();
-    i32: B32 = |bits| bits as i32, |value| value as u64;
-    u64: B64 = |bits| bits, |value| value;
-    i64: I64 = |bits| bits as i64, |value| value as u64;
-    F16: F16 = |bits| F16::with_bits(bits), |value| value.bits();
-    f32: F32 = |bits| f32::with_bits(bits), |value| value.bits();
-    f64: F64 = |bits| f64::with_bits(bits), |value| value.bits();
-    Bf16: Bf16 = |bits| Bf16(bits as u16), |value| value.0.into();
-    [u8; 4]: B32 = |bits| (bits as u32).to_le_bytes(), |bytes| u32::from_le_bytes(bytes).into();
-    [u16; 2]: B16x2 = |bits| split(bits), |[low, high]| join(low, high);
-    [F16; 2]: F16x2 = |bits| split(bits).map(F16), |[low, high]| join(low.0, high.0);
-    [Bf16; 2]: Bf16x2 = |bits| split(bits).map(Bf16), |[low, high]| join(low.0, high.0);
-}
-
-#[inline(always)]
-fn split(bits: u64) -> [u16; 2] {
-    [bits as u16, (bits >> 16) as u16]
-}
-
-#[inline(always)]
-fn join(low: u16, high: u16) -> u64 {
-    u64::from(low) | u64::from(high) << 16
-}
+lane_fn!(1: A 0);
+lane_fn!(2: A 0, B 1);
+lane_fn!(3: A 0, B 1, C 2);
+lane_fn!(4: A 0, B 1, C 2, D 3);

@@ -1,7 +1,7 @@
 //! What memory instructions move, whichever address space they name.
 
 use super::float::Extreme;
-use super::kernel::Bf16;
+use super::values::Bf16;
 use crate::float::{F16, Float};
 use crate::instruction::CachePolicy;
 use crate::{Arch, AtomicWidth, CacheOp, Clock, Scope};

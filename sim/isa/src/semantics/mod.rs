@@ -13,10 +13,11 @@ mod kernel;
 mod matrix;
 mod memory;
 mod scalar;
+mod values;
 mod vector;
 
 pub use image::{Components, Detail, ImageOp, TypedOp, in_direction};
-pub use kernel::{Inputs, Kernel, LaneOp, Outputs};
+pub use kernel::{Kernel, LaneOp};
 pub use matrix::{Element, Matrix, MatrixFamily};
 pub use memory::{CacheAction, GwsOp, Half, LdsOp, SmemOp, Transfer};
 pub use scalar::{Condition, Control, ScalarAction, ScalarInputs, ScalarOp, SccEffect};

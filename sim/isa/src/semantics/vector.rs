@@ -2,7 +2,7 @@
 
 use super::kernel::{LaneOp, lanes};
 use super::{Matrix, compare, convert, dot, float, integer};
-use crate::float::{F16, Float};
+use crate::float::F16;
 use crate::operand::Type;
 use crate::{Arch, WaveSize};
 
@@ -170,7 +170,7 @@ pub fn named(arch: Arch, name: &str) -> Option<VectorOp> {
 
         ("fma", "mix_f32") => mixed(lane_op(arch, "fma_f32")?, false),
         ("fma", "mixlo_f16" | "mixhi_f16") => {
-            let op = lanes(|a: f32, b: f32, c: f32| F16::narrow(a.mul_add(b, c).into()));
+            let op = lanes(|a: f32, b: f32, c: f32| F16::from_f32(a.mul_add(b, c)));
             mixed(op, suffix == "mixhi_f16")
         }
         ("pk", "mov_b32") => {

@@ -1,6 +1,8 @@
 //! Floating-point formats and rounding modes that the host does not have.
 
-use std::num::FpCategory;
+mod types;
+
+pub use types::{F16, Float};
 
 /// A binary floating-point format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -222,130 +224,6 @@ impl Exact {
     }
 }
 
-/// An IEEE half, as its bits.
-#[derive(Clone, Copy)]
-pub struct F16(pub u16);
-
-/// What the three IEEE types share. A double holds enough bits that computing a sum, product,
-/// quotient or root in it and then narrowing rounds correctly.
-pub trait Float: Copy {
-    const FORMAT: Format;
-
-    fn bits(self) -> u64;
-
-    fn with_bits(bits: u64) -> Self;
-
-    fn fma(self, b: Self, c: Self) -> Self;
-
-    #[inline(always)]
-    fn wide(self) -> f64 {
-        Self::FORMAT.decode(self.bits())
-    }
-
-    #[inline(always)]
-    fn narrow(value: f64) -> Self {
-        Self::with_bits(Self::FORMAT.encode(value))
-    }
-
-    #[inline(always)]
-    fn negative(self) -> bool {
-        self.bits() & Self::FORMAT.sign_bit() != 0
-    }
-
-    /// The exponent field, with its bias.
-    #[inline(always)]
-    fn exponent(self) -> i32 {
-        ((self.bits() & Self::FORMAT.exponent_mask()) >> Self::FORMAT.mantissa_bits) as i32
-    }
-
-    #[inline(always)]
-    fn category(self) -> FpCategory {
-        match self.bits() & (Self::FORMAT.sign_bit() - 1) {
-            0 => FpCategory::Zero,
-            magnitude if magnitude < 1 << Self::FORMAT.mantissa_bits => FpCategory::Subnormal,
-            magnitude if magnitude < Self::FORMAT.exponent_mask() => FpCategory::Normal,
-            magnitude if magnitude == Self::FORMAT.exponent_mask() => FpCategory::Infinite,
-            _ => FpCategory::Nan,
-        }
-    }
-
-    #[inline(always)]
-    fn nan(self) -> bool {
-        self.bits() & (Self::FORMAT.sign_bit() - 1) > Self::FORMAT.exponent_mask()
-    }
-
-    #[inline(always)]
-    fn signalling(self) -> bool {
-        self.nan() & (self.bits() & Self::FORMAT.quiet_bit() == 0)
-    }
-
-    #[inline(always)]
-    fn quieted(self) -> Self {
-        Self::with_bits(self.bits() | Self::FORMAT.quiet_bit())
-    }
-
-    /// Zero in place of a denormal.
-    #[inline(always)]
-    fn flushed(self) -> Self {
-        let sign = Self::with_bits(self.bits() & Self::FORMAT.sign_bit());
-        if self.exponent() == 0 { sign } else { self }
-    }
-}
-
-impl Float for F16 {
-    const FORMAT: Format = Format::F16;
-
-    #[inline(always)]
-    fn bits(self) -> u64 {
-        self.0.into()
-    }
-
-    #[inline(always)]
-    fn with_bits(bits: u64) -> Self {
-        Self(bits as u16)
-    }
-
-    #[inline(always)]
-    fn fma(self, b: Self, c: Self) -> Self {
-        Self::narrow(self.wide() * b.wide() + c.wide())
-    }
-}
-
-macro_rules! host_float {
-    ($float:ty, $format:expr) => {
-        impl Float for $float {
-            const FORMAT: Format = $format;
-
-            #[inline(always)]
-            fn bits(self) -> u64 {
-                self.to_bits().into()
-            }
-
-            #[inline(always)]
-            fn with_bits(bits: u64) -> Self {
-                Self::from_bits(bits as _)
-            }
-
-            #[inline(always)]
-            fn fma(self, b: Self, c: Self) -> Self {
-                self.mul_add(b, c)
-            }
-
-            #[inline(always)]
-            fn wide(self) -> f64 {
-                self.into()
-            }
-
-            #[inline(always)]
-            fn narrow(value: f64) -> Self {
-                value as Self
-            }
-        }
-    };
-}
-host_float!(f32, Format::F32);
-host_float!(f64, Format::F64);
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -355,6 +233,7 @@ mod tests {
         let same = |a: f64, b: f64| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
         for bits in 0..=u16::MAX {
             assert!(same(Format::F16.decode(bits.into()), half::f16::from_bits(bits).to_f64()));
+            assert!(same(F16(bits).wide(), half::f16::from_bits(bits).to_f64()));
             assert!(same(Format::BF16.decode(bits.into()), half::bf16::from_bits(bits).to_f64()));
             for low in [0, 1, 0x0fff, 0x1000, 0x1001, 0x3000, 0x7fff, 0x8000, 0x8001] {
                 let value = f32::from_bits(u32::from(bits) << 16 | low);
@@ -362,6 +241,11 @@ mod tests {
                     [half::f16::from_f32(value).to_bits(), half::bf16::from_f32(value).to_bits()];
                 let found = [Format::F16, Format::BF16].map(|f| f.encode(value.into()) as u16);
                 assert_eq!(found, expected, "{value:e}");
+                assert_eq!(F16::from_f32(value).0, expected[0], "{value:e}");
+                let wide = f64::from(value);
+                for near in [wide.next_down(), wide, wide.next_up()] {
+                    assert_eq!(F16::narrow(near).bits(), Format::F16.encode(near), "{near:e}");
+                }
             }
         }
     }
