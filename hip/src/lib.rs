@@ -24,6 +24,7 @@ mod hiprtc;
 mod managed;
 mod process;
 mod registry;
+mod scheduler;
 mod spirv;
 mod thread;
 mod tools;

@@ -11,7 +11,7 @@ const DOORBELL_PAGE_BYTES: u64 = 8192;
 pub(crate) struct DoorbellPage(Reservation);
 
 /// The packets that a queue takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum QueueKind {
     /// AQL packets, for a compute engine.
     Aql,

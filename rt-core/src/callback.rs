@@ -68,6 +68,7 @@ impl Runtime {
                     let Some(Callback { resume, function, .. }) = due else { break };
                     function(status);
                     resume.complete();
+                    self.flush_scheduling();
                 }
             }
         }

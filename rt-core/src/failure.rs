@@ -52,6 +52,9 @@ pub enum Cause {
     /// The driver reset the GPU, and its memory is lost.
     #[error("the driver reset the GPU")]
     Reset,
+    /// A [scheduling policy](crate::schedule) did what the program cannot go on after.
+    #[error("{0}")]
+    Policy(&'static str),
     /// The firmware stopped a queue with a code that the runtime does not expect.
     #[error("the firmware stopped a queue with code {0:#x}")]
     Unknown(u64),

@@ -52,6 +52,7 @@ mod properties;
 mod queue;
 pub mod raw;
 mod runtime;
+pub mod schedule;
 mod settings;
 mod shape;
 mod shared_memory;

@@ -8,6 +8,7 @@ use crate::{
     graph::Releases,
     memory::{Peers, Registry},
     pool::Pools,
+    schedule::Gate,
     settings::{Print, Settings, Spawn},
     system::System,
 };
@@ -29,6 +30,8 @@ pub(crate) struct Shared {
     pub staging: Staging,
     pub memory: Mutex<Registry>,
     pub peers: Mutex<Peers>,
+    /// Made for the first policy or observer.
+    pub gate: spin::Once<Arc<dyn Gate>>,
     pub system: Lazy<System>,
     pub driver: Arc<Driver>,
     pub host: Arc<dyn Host>,
@@ -81,6 +84,7 @@ impl Runtime {
             staging: Staging::new(&host),
             memory: Mutex::new(&host, Registry::default()),
             peers: Mutex::new(&host, Peers::new()),
+            gate: spin::Once::new(),
             system: Lazy::new(&host),
             driver,
             failure: spin::Once::new(),
@@ -133,6 +137,11 @@ impl Runtime {
 
     pub(crate) fn host(&self) -> &Arc<dyn Host> {
         &self.0.host
+    }
+
+    #[inline]
+    pub(crate) fn gate(&self) -> Option<&Arc<dyn Gate>> {
+        self.0.gate.get()
     }
 
     #[inline]

@@ -9,8 +9,9 @@ use kfd::{Buffer, BufferKind, Errno, Gpu, Lazy, Mutex};
 
 /// Made when the first GPU is activated.
 pub(crate) struct System {
-    /// Raised by queue errors, scratch stalls and hostcalls. Every sleeper listens for it.
-    pub attention: Wake,
+    /// Raised by queue errors, scratch stalls, hostcalls and a policy's work.
+    /// Every sleeper listens for it.
+    pub attention: Arc<Wake>,
     pub events: Arc<kfd::Events>,
     callbacks: Lazy<Option<Arc<Wake>>>,
     pub signals: Arc<Signals>,
@@ -29,7 +30,7 @@ impl System {
     pub fn new(events: &Arc<kfd::Events>, gpu: &Gpu) -> kfd::Result<Self> {
         let host = gpu.driver().host();
         Ok(Self {
-            attention: Wake::new(events.create()?),
+            attention: Arc::new(Wake::new(events.create()?)),
             events: events.clone(),
             callbacks: Lazy::new(host),
             signals: Arc::new(Signals::new(host)),
@@ -49,6 +50,10 @@ impl System {
     /// Raised when a stream reaches a callback.
     pub fn callback_wake(&self) -> Result<Option<&Arc<Wake>>> {
         self.callbacks.get_or_make(|| self.create_wake()).map(Option::as_ref)
+    }
+
+    pub fn is_callback_wake(&self, wake: &Wake) -> bool {
+        self.callbacks.get().and_then(Option::as_deref).is_some_and(|own| core::ptr::eq(own, wake))
     }
 
     /// Maps the event page and all portable memory on a GPU that is about to be used (K9, M2).

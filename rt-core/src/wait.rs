@@ -53,7 +53,7 @@ impl Drop for Claim<'_> {
 
 /// What announces the condition that a thread sleeps for.
 #[derive(Clone, Copy)]
-enum Interrupt<'a> {
+pub(crate) enum Interrupt<'a> {
     On(&'a Wake),
     /// Nothing, so it must be polled.
     None,
@@ -91,6 +91,7 @@ impl Runtime {
         let Some(system) = self.0.system.get() else { return Ok(()) };
         self.0.host.relax();
         self.serve();
+        self.gate().inspect(|gate| gate.awaited(self));
         let now = self.0.host.now().as_nanos() as u64;
         if now >= self.0.next_fault_check.load(Relaxed) {
             self.0.next_fault_check.store(now + FAULT_CHECK_INTERVAL.as_nanos() as u64, Relaxed);
@@ -159,7 +160,7 @@ impl Runtime {
         let (mut nap, mut slept) = (FIRST_NAP, Duration::ZERO);
         loop {
             let claims =
-                [wake, Some(&system.attention)].map(|wake| wake?.claim(system.events.have_ages()));
+                [wake, Some(&*system.attention)].map(|wake| wake?.claim(system.events.have_ages()));
             let watched =
                 claims.each_ref().map(|claim| claim.as_ref().map(|claim| claim.0.event.watch()));
             let served = self.serve();
@@ -171,7 +172,9 @@ impl Runtime {
             let blind = (slept / BLIND_NAP_DIVISOR).clamp(BLIND_NAP, LONGEST_BLIND_NAP);
             let longest = if is_heard && watched[1].is_some() { LONGEST_NAP } else { blind };
             nap = if served { FIRST_NAP } else { nap.min(longest) };
-            self.sleep(system, watched, nap)?;
+            let sleep = |nap| self.sleep(system, watched, nap);
+            self.gate()
+                .map_or_else(|| sleep(nap), |gate| gate.sleep(self, interrupt, nap, &sleep))?;
             (nap, slept) = (2 * nap, slept + nap);
         }
     }
@@ -197,6 +200,7 @@ impl Runtime {
 
     /// Returns whether any queue needed something.
     fn serve(&self) -> bool {
+        self.flush_scheduling();
         let mut served = false;
         for device in self.active_devices() {
             for queue in device.queues() {
@@ -220,7 +224,7 @@ impl Runtime {
     }
 
     /// A failure ends the waits on all GPUs, since one GPU's queues may be waiting for another's.
-    fn fail(&self, device: usize, cause: Cause) {
+    pub(crate) fn fail(&self, device: usize, cause: Cause) {
         if self.0.failure.get().is_some() {
             return;
         }

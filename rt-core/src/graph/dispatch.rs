@@ -1,12 +1,14 @@
 //! A kernel launch with everything worked out but where it will lie.
 
 use crate::{
-    Device, RawArguments, Result, Shape,
-    code::Hidden as Kind,
+    Device, RawArguments, Result, Shape, Stream,
+    code::{CodeObject, Hidden as Kind},
+    copy::Transfer,
     module::{Hidden, Plan},
     queue::scratch::Demand,
+    schedule::Job,
 };
-use alloc::{boxed::Box, vec};
+use alloc::{boxed::Box, sync::Arc, vec};
 use amdgpu_pm4::{
     GpuAddress,
     aql::{Fences, KernelDispatch},
@@ -36,7 +38,21 @@ pub(crate) struct Dispatch {
     /// Its scratch, for each wave.
     pub wave_bytes: u64,
     pub shape: Shape,
+    code: Code,
+    /// What it does, if it is a copy or a fill.
+    pub transfer: Option<Box<Transfer>>,
 }
+
+/// A kernel's code object, and its place there.
+struct Code(Arc<CodeObject>, usize);
+
+impl PartialEq for Code {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) && self.1 == other.1
+    }
+}
+
+impl Eq for Code {}
 
 impl Dispatch {
     /// # Safety
@@ -78,7 +94,14 @@ impl Dispatch {
             reads_host: plan.reads_host,
             wave_bytes: plan.wave_bytes(services.private_bytes),
             shape: *shape,
+            code: Code(plan.object.clone(), plan.index),
+            transfer: None,
         })
+    }
+
+    pub fn job<'a>(&'a self, stream: &'a Stream) -> Job<'a> {
+        let kernel = Some((&self.code.0, self.code.1, &self.shape));
+        Job { kernel, transfer: self.transfer.as_deref(), in_graph: true, ..Job::on(stream) }
     }
 
     pub fn explicit_arguments(&self) -> &[u8] {

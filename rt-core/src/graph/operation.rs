@@ -17,6 +17,7 @@ struct Prepared {
     module: Option<Module>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every operation is a dispatch")]
 pub(super) enum Work {
     Nothing,
     /// One packet, which is built in advance.

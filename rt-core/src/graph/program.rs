@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     Device, Result, Stream,
-    queue::{Milestone, Need, QueueState},
+    queue::{Milestone, Need, Purpose, QueueState},
+    schedule::Job,
     stream::Turn,
 };
 use amdgpu_pm4::{GpuAddress, pm4::IndirectBuffer};
@@ -30,8 +31,8 @@ impl Program {
 
     /// The stream for its nodes, unless that is the launch's.
     pub fn side_stream(&self, launch: &Stream) -> Option<&Stream> {
-        (self.device != *launch.device())
-            .then(|| self.side_stream.call_once(|| self.device.stream()))
+        let make = || launch.stand_in(&self.device, Purpose::Stream(launch.options().priority));
+        (self.device != *launch.device()).then(|| self.side_stream.call_once(make))
     }
 
     /// Writes the first image, so that the first launch need not.
@@ -46,6 +47,13 @@ impl Program {
         let side_stream = self.side_stream(launch).cloned();
         let (stream, batch) = (side_stream.as_ref().unwrap_or(launch), &self.layout.batches[batch]);
         let (mut rest, mut on_pm4) = (batch.places.clone(), batch.aql_only == 0);
+        let dispatch = |place: usize| {
+            let node = self.layout.places[place].node;
+            nodes.operations[node].dispatch().filter(|_| nodes.enabled[node])
+        };
+        let whole = Job { in_graph: true, ..Job::on(stream) };
+        let first = dispatch(rest.start).filter(|_| !on_pm4);
+        first.map_or(whole, |first| first.job(stream)).place()?;
         while !rest.is_empty() {
             let mut turn =
                 stream.turn(if on_pm4 { Need::HANDOVER } else { Need::piece(rest.len()) })?;
@@ -63,21 +71,18 @@ impl Program {
                 let buffer = IndirectBuffer::new(start, batch.commands.len() as u32);
                 // SAFETY: the ring has room, and the image stays as it is until the milestone below.
                 // Whoever made the operations vouches for their kernels.
-                on_pm4 = unsafe { queue.run_on_pm4(&self.device, buffer, batch.wave_bytes) }?;
+                on_pm4 = unsafe { queue.run_on_pm4(whole, buffer, batch.wave_bytes) }?;
                 if !on_pm4 {
                     continue;
                 }
                 rest.start = rest.end;
             } else {
-                let dispatch = |place: usize| {
-                    let node = self.layout.places[place].node;
-                    nodes.operations[node].dispatch().filter(|_| nodes.enabled[node])
-                };
                 let piece = rest.start..rest.start + queue.ring.piece(rest.len());
                 let piece = with_scratch(&self.device, queue, batch, piece, dispatch)?;
                 rest.start = piece.end;
+                let job = |nth| Some(dispatch(piece.start + nth)?.job(stream));
                 // SAFETY: as above.
-                unsafe { queue.ring.push_piece(&image.packets[piece]) };
+                unsafe { queue.ring.push_piece(&image.packets[piece.clone()], &job) };
             }
             Milestone::advance(
                 &mut image.used_until,

@@ -21,7 +21,8 @@ impl Operation {
                 return Ok(Self::transfer_at_launch(device, transfer));
             };
             let arguments = RawArguments::Packed(launch.arguments());
-            let dispatch = Dispatch::new(device, launch.plan, &launch.shape, arguments)?;
+            let mut dispatch = Dispatch::new(device, launch.plan, &launch.shape, arguments)?;
+            dispatch.transfer = Some(transfer.into());
             Ok(Self::new(Work::Dispatch(dispatch), Some(device), None))
         }
     }

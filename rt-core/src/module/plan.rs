@@ -75,8 +75,9 @@ pub(crate) struct Plan {
     /// Whether it waits for a word of memory.
     pub blocks: bool,
 
-    object: Arc<CodeObject>,
-    index: usize,
+    pub object: Arc<CodeObject>,
+    /// The kernel's place in the object.
+    pub index: usize,
 }
 
 impl Plan {
@@ -129,6 +130,7 @@ impl Plan {
                 || calls_host
                 || uses_heap
                 || buffers_printf
+                || device.runtime().gate().is_some()
                 || device.runtime().settings().launch_blocking),
             object: object.clone(),
             index,

@@ -89,6 +89,16 @@ impl AqlQueue {
         self.ring_doorbell(index);
     }
 
+    /// [`publish`](Self::publish), without the doorbell.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    pub unsafe fn write(&self, index: u64, packet: Slot) {
+        // SAFETY: passed on to the caller.
+        unsafe { fill(self.slot(index), packet) };
+    }
+
     /// Hands packets to the GPU with one doorbell.
     ///
     /// # Safety
@@ -108,7 +118,7 @@ impl AqlQueue {
     }
 
     #[inline(always)]
-    fn ring_doorbell(&self, last: u64) {
+    pub fn ring_doorbell(&self, last: u64) {
         // SAFETY: the control page starts with the descriptor.
         let write_pointer = unsafe {
             let field = self.control().as_ptr().add(offset_of!(AmdQueue, write_dispatch_id));
@@ -117,6 +127,11 @@ impl AqlQueue {
         // The scheduler reads this to find work on a queue that is not mapped (Q3).
         write_pointer.store(last + 1, Release);
         self.queue.ring_doorbell(last);
+    }
+
+    /// How many packets have been published.
+    pub fn write_index(&self) -> u64 {
+        self.control().u64_at(offset_of!(AmdQueue, write_dispatch_id)).load(Acquire)
     }
 
     /// How many packets firmware has taken from the ring. They may not have completed.

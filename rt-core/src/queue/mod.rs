@@ -17,13 +17,14 @@ pub(crate) use ring::{Full, MAX_ARGUMENT_BYTES, Marker, Need, Ring};
 pub(crate) use words::WordQueue;
 
 use crate::{
-    Cause, Device, Result, callback::Callback, hostcall::Hostcalls, module::Hidden, stream::Class,
+    Cause, Device, Result, callback::Callback, hostcall::Hostcalls, module::Hidden, schedule::Port,
+    stream::Class,
 };
 use alloc::{collections::VecDeque, sync::Arc};
 use amdgpu_pm4::GpuAddress;
 use core::sync::atomic::Ordering::Relaxed;
 
-use kfd::{Lazy, Mutex};
+use kfd::{Lazy, Mutex, QueueKind};
 use scratch::Scratch;
 
 /// An AQL queue with all that its kernels need.
@@ -82,7 +83,7 @@ impl ComputeQueue {
             Purpose::Cooperative if device.node().num_gws > 0 => hardware.driver().take_gws()?,
             _ => {}
         }
-        let state = QueueState {
+        let mut state = QueueState {
             pm4: Default::default(),
             ring: Ring::new(device, hardware.clone())?,
             scratch: Scratch::default(),
@@ -93,6 +94,10 @@ impl ComputeQueue {
             purpose: purpose.clone(),
             epoch: 0,
         };
+        if let Some(port) = Port::open(device, QueueKind::Aql) {
+            port.gate.adopt(device, port.queue, &hardware, purpose)?;
+            state.ring.port = Some(port);
+        }
         let host = device.runtime().host();
         Ok(Self { hardware, state: Mutex::new(host, state), hostcalls: Lazy::new(host) })
     }
@@ -147,7 +152,7 @@ impl ComputeQueue {
         let ring = &mut self.state.lock().ring;
         ring.retire();
         let first = self.hardware.read_index().saturating_sub(BEHIND).max(ring.completed());
-        (first..ring.position().min(first + BEHIND + AHEAD))
+        (first..self.hardware.write_index().min(first + BEHIND + AHEAD))
             .map(|index| self.hardware.peek(index).kernel_object)
     }
 }

@@ -8,7 +8,7 @@ use super::{
     Purpose, QueueState, WordQueue,
     hardware::{AqlQueue, PACKETS, ScratchFields},
 };
-use crate::{Device, Error, Result, signal::SignalAt};
+use crate::{Device, Error, Result, schedule::Job, signal::SignalAt};
 use alloc::boxed::Box;
 use amdgpu_pm4::{
     Compare, Family, GpuAddress,
@@ -149,14 +149,16 @@ impl QueueState {
     ///
     /// # Safety
     ///
-    /// The ring has room for [`Need::HANDOVER`](super::Need::HANDOVER). The commands may run, and
+    /// The ring has room for [`Need::HANDOVER`](super::Need::HANDOVER). The commands are in host memory,
+    /// may run, and
     /// stay valid until the ring's packets complete.
     pub unsafe fn run_on_pm4(
         &mut self,
-        device: &Device,
+        job: Job,
         buffer: IndirectBuffer,
         wave_bytes: u64,
     ) -> Result<bool> {
+        let device = job.stream.device();
         let Purpose::Stream(priority) = self.purpose else { return Ok(false) };
         let scratch = match wave_bytes {
             0 => None,
@@ -170,6 +172,9 @@ impl QueueState {
                 Err(Error::Driver(error)) if error.errno == Errno::ENOSPC => Companion::Refused,
                 made => Companion::Made(Box::new(made?)),
             };
+            if let (Some(port), Companion::Made(pm4)) = (self.ring.port(), &self.pm4) {
+                port.gate.accompany(port.queue, pm4.queue.driver());
+            }
         }
         let Companion::Made(pm4) = &mut self.pm4 else { return Ok(false) };
 
@@ -185,7 +190,10 @@ impl QueueState {
         // SAFETY: both rings have room, and the signals last as long as they do.
         unsafe {
             pm4.queue.publish(&words);
-            self.ring.push_handover(reached, resume);
+            let port = pm4.queue.port.as_ref();
+            port.inspect(|port| port.gate.log_indirect(port.queue, buffer));
+            let job = Job { engine: port.map(|port| port.queue), ..job };
+            self.ring.push_handover(reached, resume, job);
         }
         if let Some(scratch) = scratch {
             self.ring.retain(scratch);

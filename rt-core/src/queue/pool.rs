@@ -28,7 +28,7 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
-    pub(super) fn priority(&self) -> Priority {
+    pub fn priority(&self) -> Priority {
         match *self {
             Self::Stream(priority) | Self::Masked(priority, _) => priority,
             Self::Runtime | Self::Cooperative => Priority::Normal,
@@ -112,20 +112,8 @@ impl Queues {
     #[cold]
     pub fn lend(&self, device: &Device, purpose: &Purpose) -> Result<Held<'_>> {
         let mut turn = self.lending.lock();
-        for queue in self.iter() {
-            let mut state = queue.state.lock();
-            // A busy queue gets a marker, so the next search can tell when it has finished.
-            let end = state.ring.position();
-            if purpose.can_take(&state.purpose) && state.ring.covering(device, end)?.is_none() {
-                if let Purpose::Masked(_, mask) = purpose
-                    && *purpose != state.purpose
-                {
-                    queue.hardware.driver().set_cu_mask(mask)?;
-                    state.purpose = purpose.clone();
-                }
-                state.epoch += 1;
-                return Ok((queue, state));
-            }
+        if let Some(held) = self.take_back(device, purpose)? {
+            return Ok(held);
         }
 
         // The caller waits for the runtime's own work, so that never shares with a program's, which
@@ -155,6 +143,36 @@ impl Queues {
             }
         };
         Ok((queue, queue.state.lock()))
+    }
+
+    /// The same, but it gives none rather than share one.
+    pub fn lend_unshared(&self, device: &Device, purpose: &Purpose) -> Result<Option<Held<'_>>> {
+        let _lending = self.lending.lock();
+        if let Some(held) = self.take_back(device, purpose)? {
+            return Ok(Some(held));
+        }
+        let may_grow = self.serving(purpose).len() < device.runtime().settings().max_queues;
+        let grown = may_grow.then(|| self.grow(device, purpose).ok()).flatten();
+        Ok(grown.map(|queue| (queue, queue.state.lock())))
+    }
+
+    fn take_back(&self, device: &Device, purpose: &Purpose) -> Result<Option<Held<'_>>> {
+        for queue in self.iter() {
+            let mut state = queue.state.lock();
+            // A busy queue gets a marker, so the next search can tell when it has finished.
+            let end = state.ring.position();
+            if purpose.can_take(&state.purpose) && state.ring.covering(device, end)?.is_none() {
+                if let Purpose::Masked(_, mask) = purpose
+                    && *purpose != state.purpose
+                {
+                    queue.hardware.driver().set_cu_mask(mask)?;
+                    state.purpose = purpose.clone();
+                }
+                state.epoch += 1;
+                return Ok(Some((queue, state)));
+            }
+        }
+        Ok(None)
     }
 
     fn serving(&self, purpose: &Purpose) -> Vec<&ComputeQueue> {

@@ -7,7 +7,12 @@
 mod batch;
 
 use super::hardware::{AqlQueue, PACKETS};
-use crate::{Device, Result, signal::Signal, wait::Wake};
+use crate::{
+    Device, Result,
+    schedule::{Job, Port},
+    signal::Signal,
+    wait::Wake,
+};
 use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
 use amdgpu_pm4::{
     GpuAddress,
@@ -112,6 +117,8 @@ struct Cursor {
 pub(crate) struct Ring {
     /// Dropped first, since the rest is memory that the queue uses.
     hardware: Arc<AqlQueue>,
+    /// Where packets go instead, under a policy or an observer.
+    pub(super) port: Option<Port>,
     arguments: Buffer,
     head: Cursor,
     /// How far `head` may go before the rings need attention.
@@ -139,6 +146,7 @@ impl Ring {
 
         Ok(Self {
             hardware,
+            port: None,
             arguments: Buffer::new(device.gpu()?, kind, ARGUMENT_BYTES as usize)?,
             head: Cursor::default(),
             limit: Cursor::default(),
@@ -156,6 +164,10 @@ impl Ring {
 
     pub(super) fn hardware(&self) -> &AqlQueue {
         &self.hardware
+    }
+
+    pub fn port(&self) -> Option<&Port> {
+        self.port.as_ref()
     }
 
     /// Tells it from every other queue's: the address of the queue's descriptor.
@@ -271,11 +283,28 @@ impl Ring {
     /// # Safety
     ///
     /// As for [`push`](Self::push).
-    #[inline(always)]
-    pub unsafe fn push_with_arguments(&mut self, need: Need, packet: impl Into<Slot>) {
+    pub unsafe fn push_with_arguments(
+        &mut self,
+        need: Need,
+        packet: impl Into<Slot>,
+        job: Option<Job>,
+    ) {
         self.head.byte = self.after(need).byte;
         // SAFETY: passed on to the caller.
-        unsafe { self.push(packet) }
+        unsafe { self.push_for(packet.into(), job) }
+    }
+
+    /// The same, for a steady launch.
+    ///
+    /// # Safety
+    ///
+    /// As for [`push`](Self::push), and the ring has no port.
+    #[inline(always)]
+    pub unsafe fn push_steady(&mut self, need: Need, packet: impl Into<Slot>) {
+        self.head.byte = self.after(need).byte;
+        // SAFETY: `&mut self` excludes other publishers, and the caller promises the rest.
+        unsafe { self.hardware.publish(self.head.packet, packet.into()) };
+        self.head.packet += 1;
     }
 
     /// Publishes a packet.
@@ -285,8 +314,19 @@ impl Ring {
     /// The ring has room, and all that the packet names stays valid until it completes.
     #[inline(always)]
     unsafe fn push(&mut self, packet: impl Into<Slot>) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.push_for(packet.into(), None) }
+    }
+
+    #[inline]
+    unsafe fn push_for(&mut self, packet: Slot, job: Option<Job>) {
         // SAFETY: `&mut self` excludes other publishers, and the caller promises the rest.
-        unsafe { self.hardware.publish(self.head.packet, packet.into()) };
+        unsafe {
+            match &self.port {
+                None => self.hardware.publish(self.head.packet, packet),
+                Some(port) => port.gate.push(port.queue, packet, &[], &|_| job),
+            }
+        }
         self.head.packet += 1;
     }
 
@@ -323,6 +363,7 @@ impl Ring {
     ///
     /// The ring has room for two packets.
     pub unsafe fn push_pause(&mut self, reached: Arc<Signal>, resume: Arc<Signal>) {
+        self.port.as_ref().inspect(|port| port.gate.expect(resume.handle()));
         // SAFETY: passed on to the caller.
         unsafe {
             self.push_barrier(Fences::SYSTEM, None, Some(reached));

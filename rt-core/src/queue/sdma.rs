@@ -7,6 +7,7 @@ use super::WordQueue;
 use crate::{
     Device, Error, Result,
     copy::{Extent, Pitched, Transfer},
+    schedule::QueueId,
     signal::Signal,
 };
 use alloc::{sync::Arc, vec::Vec};
@@ -25,8 +26,8 @@ const MAX_TILES: usize = RING_DWORDS / 4 / sdma::CopyRect::DWORDS;
 pub(crate) struct Job<'a> {
     /// Of at most [`MAX_COPY_BYTES`].
     pub copy: &'a Transfer,
-    /// What it waits for.
-    pub after: Option<&'a Signal>,
+    /// The value of the signal that it waits for.
+    pub after: Option<GpuAddress>,
     /// The compute queue whose work it is part of.
     pub queue: usize,
 }
@@ -79,6 +80,13 @@ impl CopyEngines {
         Ok(Some(done))
     }
 
+    /// The ring that was last given the copy with this signal.
+    pub fn ring_of(&self, done: &Arc<Signal>) -> Option<QueueId> {
+        let has_it =
+            |ring: &&SdmaRing| ring.last.as_ref().is_some_and(|last| Arc::ptr_eq(&last.1, done));
+        Some(self.rings.iter().find(has_it)?.queue.port.as_ref()?.queue)
+    }
+
     fn borrow(&mut self, device: &Device, queue: usize) -> Result<Option<usize>> {
         let free = |ring: &SdmaRing| {
             ring.last.as_ref().is_none_or(|(user, done)| *user == queue || done.is_done())
@@ -102,7 +110,7 @@ impl CopyEngines {
         let words = &mut self.words;
         words.clear();
         if let Some(after) = job.after {
-            words.extend(sdma::Poll::new(after.value_address(), Compare::Equal, 0).encode()?);
+            words.extend(sdma::Poll::new(after, Compare::Equal, 0).encode()?);
         }
         encode_acquire(device, words)?;
         if !encode_copy(family, job.copy, words)? {

@@ -1,7 +1,8 @@
 //! PM4 and SDMA queues as the driver and the firmware see them: rings of dwords.
 
 use super::{hardware, save_area};
-use crate::{Device, Result, shared_memory::SharedMemory};
+use crate::{Device, Result, schedule::Port, shared_memory::SharedMemory};
+use alloc::sync::Arc;
 use amdgpu_pm4::GpuAddress;
 use core::sync::atomic::Ordering::*;
 use kfd::{Buffer, PAGE_SIZE, Placement, QueueKind, QueueMemory};
@@ -12,7 +13,9 @@ const WRITE_POINTER: usize = 64;
 const ERROR_WORD: usize = 128;
 
 pub(crate) struct WordQueue {
-    queue: kfd::Queue,
+    /// Shared only with a scheduling policy, which suspends it with the queue that it serves.
+    queue: Arc<kfd::Queue>,
+    pub port: Option<Port>,
     kind: QueueKind,
     /// In dwords, and never wrapped (Q10).
     written: u64,
@@ -23,7 +26,7 @@ impl WordQueue {
         let (kind, memory) = (QueueKind::Sdma, allocate(device, dwords)?);
         // SAFETY: the pointers are equal, so the ring is empty.
         let queue = unsafe { kfd::Queue::new(device.gpu()?, kind, priority, memory) }?;
-        Ok(Self { queue, kind, written: 0 })
+        Ok(Self::new(device, queue, kind))
     }
 
     /// The driver reports the queue's errors at `error_word`, or else in [`errors`](Self::errors).
@@ -50,10 +53,14 @@ impl WordQueue {
         };
         // SAFETY: the pointers are equal, so the ring is empty. The caller vouches for the word.
         let queue = unsafe { hardware::create(device, kind, priority, allocate) }?;
-        Ok(Self { queue, kind, written: 0 })
+        Ok(Self::new(device, queue, kind))
     }
 
-    pub fn driver(&self) -> &kfd::Queue {
+    fn new(device: &Device, queue: kfd::Queue, kind: QueueKind) -> Self {
+        Self { queue: Arc::new(queue), port: Port::open(device, kind), kind, written: 0 }
+    }
+
+    pub fn driver(&self) -> &Arc<kfd::Queue> {
         &self.queue
     }
 
@@ -96,7 +103,9 @@ impl WordQueue {
             self.written += 1;
         }
         // SDMA counts bytes (Q10).
-        let pointer = if self.kind == QueueKind::Sdma { 4 * self.written } else { self.written };
+        let unit = if self.kind == QueueKind::Sdma { 4 } else { 1 };
+        let (pointer, start) = (unit * self.written, unit * (self.written - words.len() as u64));
+        self.port.as_ref().inspect(|port| port.gate.log(port.queue, start, words));
         control.u64_at(WRITE_POINTER).store(pointer, Release);
         self.queue.ring_doorbell(pointer);
     }

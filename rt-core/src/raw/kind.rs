@@ -3,6 +3,7 @@
 use crate::{
     Cause, Device, Priority, Result,
     queue::{AqlQueue, PACKETS, WordQueue},
+    schedule::{Port, QueueKind},
 };
 use amdgpu_pm4::aql::Slot;
 use core::sync::atomic::Ordering::Relaxed;
@@ -37,6 +38,7 @@ pub(super) trait Hardware: Sized {
 /// A compute queue whose firmware sets kernels up from 64-byte packets.
 pub struct Aql {
     queue: AqlQueue,
+    port: Option<Port>,
     written: u64,
 }
 
@@ -61,7 +63,8 @@ impl Hardware for Aql {
     const PACKET_UNIT: usize = size_of::<Slot>();
 
     fn new(device: &Device) -> Result<Self> {
-        Ok(Self { queue: AqlQueue::new(device, Priority::Normal.for_driver())?, written: 0 })
+        let queue = AqlQueue::new(device, Priority::Normal.for_driver())?;
+        Ok(Self { queue, port: Port::open(device, QueueKind::Aql), written: 0 })
     }
 
     fn driver(&self) -> &kfd::Queue {
@@ -87,6 +90,11 @@ impl Hardware for Aql {
 
     unsafe fn publish(&mut self, words: &[u32]) {
         let slots = <[Slot]>::ref_from_bytes(words.as_bytes()).expect("the packets are whole");
+        if let Some(port) = &self.port {
+            (self.written..)
+                .zip(slots)
+                .for_each(|(index, slot)| port.gate.log(port.queue, index, &slot.0));
+        }
         // SAFETY: `&mut self` excludes other publishers, and the caller promises the rest.
         unsafe { self.queue.publish_all(self.written, slots[0], &slots[1..]) };
         self.written += slots.len() as u64;

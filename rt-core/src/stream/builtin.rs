@@ -24,7 +24,7 @@ impl Stream {
             // SAFETY: the ring has room for the words, and keeps them until the packet completes.
             unsafe {
                 to.cast::<u32>().as_ptr().copy_from_nonoverlapping(words.as_ptr(), words.len());
-                state.ring.push_with_arguments(need, packet);
+                state.ring.push_with_arguments(need, packet, None);
             }
             Ok(())
         })

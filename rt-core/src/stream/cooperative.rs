@@ -149,7 +149,7 @@ impl Grid<'_> {
 
     unsafe fn publish(&self, sync: SyncBlock, shared: &Arc<Signal>) -> Result<()> {
         let (device, plan) = (self.stream.device(), &self.kernel.plan);
-        let exclusive = device.stream_for(Purpose::Cooperative);
+        let exclusive = self.stream.stand_in(device, Purpose::Cooperative);
         let gws_init = device.builtins()?.gws_init.as_ref();
         let (reached, resume) =
             (Arc::new(Signal::new(device, None)?), Arc::new(Signal::new(device, None)?));
@@ -195,7 +195,7 @@ impl Stream {
                 let others = (sync.blocks - 1).to_le_bytes();
                 self.dispatch_plain(gws_init, &Shape::new(1, 1), RawArguments::Packed(&others))?;
             }
-            self.dispatch(plan, &grid.shape, need, &mut |to, address| {
+            self.dispatch(plan, &grid.shape, need, None, &mut |to, address| {
                 to.add(offset as usize).cast().write(sync);
                 plan.set_hidden(to, Hidden::MultigridSync, address + offset.into());
                 grid.arguments.write(plan, to)

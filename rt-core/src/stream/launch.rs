@@ -6,9 +6,11 @@
 use crate::{
     Arguments, Kernel, LaunchError, RawArguments, Result, Shape, Stream,
     code::Hidden,
+    copy::Transfer,
     hostcall::buffered,
     module::Plan,
     queue::{Need, Purpose, scratch::Demand},
+    schedule::Job,
 };
 use amdgpu_pm4::GpuAddress;
 use core::ptr::NonNull;
@@ -73,7 +75,8 @@ impl Stream {
             return false;
         }
         let Some(grid) = plan.fits(shape) else { return false };
-        // SAFETY: the ring has room. Modules and allocations wait for the device before they go.
+        // SAFETY: the ring has room, and has no port since the kernel is plain. Modules and
+        // allocations wait for the device before they go.
         self.try_submit(
             plan.need,
             #[inline(always)]
@@ -84,7 +87,7 @@ impl Stream {
                     && queue.scratch.covers(plan.fixed_wave_bytes);
                 if is_ready {
                     let packet = plan.packet(shape, grid, address, queue.ring.kernel_fences());
-                    queue.ring.push_with_arguments(plan.need, packet);
+                    queue.ring.push_steady(plan.need, packet);
                 }
                 is_ready
             },
@@ -116,7 +119,7 @@ impl Stream {
             // The caller vouches for the kernel.
             unsafe {
                 buffered::prepare(core::slice::from_raw_parts_mut(buffer, bytes));
-                self.dispatch(plan, shape, plan.need, &mut |to, _| {
+                self.dispatch(plan, shape, plan.need, None, &mut |to, _| {
                     plan.set_hidden(
                         to,
                         Hidden::PrintfBuffer,
@@ -147,11 +150,12 @@ impl Stream {
             if plan.buffers_printf {
                 return self.dispatch_and_print(plan, shape, arguments);
             }
-            self.dispatch(plan, shape, plan.need, &mut |to, _| arguments.write(plan, to))
+            self.dispatch(plan, shape, plan.need, None, &mut |to, _| arguments.write(plan, to))
         }
     }
 
     /// Publishes a kernel. `write` is given the arguments' place for the CPU and for the GPU.
+    /// `transfer` is what the kernel does, if it is one of the runtime's copies or fills.
     ///
     /// # Safety
     ///
@@ -161,9 +165,13 @@ impl Stream {
         plan: &Plan,
         shape: &Shape,
         need: Need,
+        transfer: Option<&Transfer>,
         write: &mut dyn FnMut(NonNull<u8>, GpuAddress) -> core::result::Result<(), LaunchError>,
     ) -> Result<()> {
         let (grid, services) = (plan.check(shape)?, plan.services(&self.device)?);
+        let job =
+            Job { kernel: Some((&plan.object, plan.index, shape)), transfer, ..Job::on(self) };
+        job.place()?;
         let mut turn = self.turn(need)?;
         let (queue, state) = (turn.queue, &mut *turn.state);
         state.hidden.heap = services.heap;
@@ -196,7 +204,7 @@ impl Stream {
         let mut packet = plan.packet(shape, grid, address, state.ring.kernel_fences());
         packet.private_segment_size = services.private_bytes;
         // SAFETY: the ring has room. Modules and allocations wait for the device before they go.
-        unsafe { state.ring.push_with_arguments(need, packet) };
+        unsafe { state.ring.push_with_arguments(need, packet, Some(job)) };
         Ok(())
     }
 }

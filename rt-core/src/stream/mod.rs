@@ -6,6 +6,7 @@ mod cooperative;
 mod launch;
 mod order;
 mod point;
+mod relocate;
 mod transfer;
 mod turn;
 mod value;
@@ -69,6 +70,7 @@ pub struct Stream {
 
 pub(crate) struct Inner {
     id: u64,
+    number: u32,
     class: Class,
     options: StreamOptions,
     purpose: Purpose,
@@ -104,7 +106,12 @@ impl Inner {
             Some(mask) => Purpose::Masked(options.priority, mask.0.clone()),
             None => Purpose::Stream(options.priority),
         };
-        Self::with_purpose(host, activity, class, options, purpose)
+        let number =
+            if class == Class::Null { 0 } else { activity.streams.fetch_add(1, Relaxed) + 1 };
+        Arc::new(Self {
+            number: number as u32,
+            ..Self::unshared(host, activity, class, options, purpose)
+        })
     }
 
     pub fn with_purpose(
@@ -114,6 +121,16 @@ impl Inner {
         options: StreamOptions,
         purpose: Purpose,
     ) -> Arc<Self> {
+        Arc::new(Self::unshared(host, activity, class, options, purpose))
+    }
+
+    fn unshared(
+        host: &Arc<dyn Host>,
+        activity: Arc<Activity>,
+        class: Class,
+        options: StreamOptions,
+        purpose: Purpose,
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let state = State {
             lease: Lease::NONE,
@@ -124,8 +141,9 @@ impl Inner {
             followed: Default::default(),
             deputies: Vec::new(),
         };
-        Arc::new(Self {
+        Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
+            number: 0,
             class,
             options,
             purpose,
@@ -133,7 +151,7 @@ impl Inner {
             state: Mutex::new(host, state),
             mark: Default::default(),
             marked: Mutex::new(host, None),
-        })
+        }
     }
 }
 
@@ -150,6 +168,28 @@ impl Stream {
     /// A number that no other stream in the process has, or has had.
     pub fn id(&self) -> u64 {
         self.inner.id
+    }
+
+    /// Its place among its device's streams, in the order of their creation from 1. The null
+    /// stream's is 0. A [scheduler](crate::schedule::Scheduler)'s keys name it by this.
+    pub fn number(&self) -> u32 {
+        self.inner.number
+    }
+
+    /// Whether it is for the runtime's own work.
+    pub(crate) fn is_internal(&self) -> bool {
+        self.inner.purpose == Purpose::Runtime
+    }
+
+    /// A stream that does part of this one's work, and that a policy takes for this one.
+    pub(crate) fn stand_in(&self, device: &Device, purpose: Purpose) -> Self {
+        let mut stream = device.stream_for(purpose);
+        let inner = Arc::get_mut(&mut stream.inner).expect("it has just been made");
+        (inner.number, inner.options.priority) = (self.number(), self.options().priority);
+        if *device == self.device {
+            inner.id = self.id();
+        }
+        stream
     }
 
     /// How it was set up.

@@ -28,14 +28,18 @@ impl Class {
 /// A counter for each class: odd if the class has published work since anyone last looked. It is
 /// written only when that changes, so streams that launch in parallel share no written line.
 #[derive(Default)]
-pub(crate) struct Activity([AtomicU64; Class::COUNT]);
+pub(crate) struct Activity {
+    counters: [AtomicU64; Class::COUNT],
+    /// How many streams the program has made on the device.
+    pub streams: AtomicU64,
+}
 
 impl Activity {
     /// Notes new work. Its queue must still be locked: then a stream that has looked either finds
     /// the work there, or has made the counter even before this reads it.
     #[inline(always)]
     pub fn note(&self, class: Class) {
-        let counter = &self.0[class as usize];
+        let counter = &self.counters[class as usize];
         if counter.load(Relaxed) & 1 == 0 {
             counter.fetch_or(1, Release);
         }
@@ -44,7 +48,7 @@ impl Activity {
     /// Whether a stream of `class` that has `seen` this much has nothing new to follow.
     #[inline(always)]
     pub fn is_seen(&self, class: Class, seen: u64) -> bool {
-        self.0[class.follows()].load(Acquire) == seen
+        self.counters[class.follows()].load(Acquire) == seen
     }
 
     /// Adds to `waits` whatever a stream of `class` must follow and has not `seen`.
@@ -64,7 +68,8 @@ impl Activity {
     #[cold]
     fn collect(&self, device: &Device, class: usize, waits: &mut Vec<Arc<Marker>>) -> Result<u64> {
         let make_even = |count: u64| (count & 1 == 1).then_some(count + 1);
-        let (Ok(count) | Err(count)) = self.0[class].fetch_update(AcqRel, Acquire, make_even);
+        let (Ok(count) | Err(count)) =
+            self.counters[class].fetch_update(AcqRel, Acquire, make_even);
         waits.retain(|marker| !marker.signal.is_done());
         for queue in device.queues() {
             let mut state = queue.state.lock();

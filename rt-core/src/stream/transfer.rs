@@ -5,10 +5,11 @@ use super::Turn;
 use crate::{
     Error, MemoryKind,
     RawArguments::Packed,
-    Result, Stream, StreamOptions,
+    Result, Stream,
     copy::{Mover, SMALL_BYTES, Transfer},
     memory::{Access, Place},
-    queue::{Need, sdma},
+    queue::{Need, Purpose, sdma},
+    schedule::Job,
 };
 use amdgpu_pm4::GpuAddress;
 use core::ptr::{self, NonNull};
@@ -24,6 +25,7 @@ impl Stream {
                 Mover::Kernel { reads_outside } => self.move_by_kernel(transfer, reads_outside),
                 Mover::Engine { reads_outside, is_upload } => {
                     transfer.pieces(sdma::MAX_COPY_BYTES).try_for_each(|piece| {
+                        Job { transfer: Some(&piece), ..Job::on(self) }.place()?;
                         let by_engine =
                             |turn: &mut Turn| self.move_by_engine(turn, &piece, is_upload);
                         match self.submit(Need::packets(2), by_engine)? {
@@ -38,8 +40,12 @@ impl Stream {
 
     unsafe fn move_by_kernel(&self, transfer: &Transfer, reads_outside: bool) -> Result<()> {
         let launch = self.device.launch_for(transfer, reads_outside)?;
-        // SAFETY: the kernel touches only the transfer's bytes.
-        unsafe { self.dispatch_plain(launch.plan, &launch.shape, Packed(launch.arguments())) }
+        let plan = launch.plan;
+        // SAFETY: the need covers the arguments, and the kernel touches only the transfer's bytes.
+        unsafe {
+            let write = &mut |to, _| Packed(launch.arguments()).write(plan, to);
+            self.dispatch(plan, &launch.shape, plan.need, Some(transfer), write)
+        }
     }
 
     /// Sets a range to a repeated word, with no look at the registry.
@@ -81,7 +87,7 @@ impl Stream {
             }
         };
         // SAFETY: the kernel touches only its arguments and the destination.
-        unsafe { self.dispatch(launch.plan, &launch.shape, need, write) }
+        unsafe { self.dispatch(launch.plan, &launch.shape, need, Some(copy), write) }
     }
 
     /// The copy runs between two markers of the compute queue, so the stream's order stays in one
@@ -97,9 +103,14 @@ impl Stream {
         if device.generation().sdma_only_uploads && !(is_upload && ring.is_idle()) {
             return Ok(false);
         }
+        if let Some(gate) = device.runtime().gate() {
+            // SAFETY: the ring has room, and the caller vouches for the ranges.
+            return unsafe { gate.copy(self, turn, copy) };
+        }
         let before = ring.covering(device, ring.position())?;
         let after = ring.prepare_marker(device)?;
-        let job = sdma::Job { copy, after: before.as_ref().map(|marker| &marker.signal), queue };
+        let awaited = before.as_ref().map(|marker| marker.signal.value_address());
+        let job = sdma::Job { copy, after: awaited, queue };
         // SAFETY: the caller vouches for the ranges, and the ring keeps the first marker.
         let Some(copied) =
             (unsafe { device.activate()?.copy_engines.lock().submit(device, &job) })?
@@ -137,8 +148,7 @@ impl Stream {
         if let Some((_, inner)) = deputies.iter().find(|(other, _)| *other == index) {
             return Ok(Stream::from_parts(device, inner.clone()));
         }
-        let priority = self.options().priority;
-        let deputy = device.stream_with(StreamOptions { priority, ..Default::default() });
+        let deputy = self.stand_in(&device, Purpose::Stream(self.options().priority));
         deputies.push((index, deputy.inner.clone()));
         Ok(deputy)
     }

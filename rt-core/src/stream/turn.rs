@@ -2,8 +2,8 @@
 
 use super::{Inner, State};
 use crate::{
-    Result, Stream,
-    queue::{ComputeQueue, Held, Lease, Need, QueueState},
+    Device, Result, Stream,
+    queue::{ComputeQueue, Full, Held, Lease, Need, QueueState},
 };
 use kfd::MutexGuard;
 
@@ -17,7 +17,22 @@ pub(crate) struct Turn<'a> {
     start: Option<u64>,
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
+    pub(super) fn new(
+        inner: &'a Inner,
+        stream: MutexGuard<'a, State>,
+        (queue, state): Held<'a>,
+    ) -> Self {
+        // A wait for a marker of the same queue needs no packet, but the stream ends after it.
+        let follows = stream.waits.iter().any(|marker| !marker.signal.is_done());
+        Self { queue, start: (!follows).then(|| state.ring.position()), state, stream, inner }
+    }
+
+    /// Publishes the stream's waits, and makes room for `need`.
+    pub(super) fn prepare(&mut self, device: &Device, need: Need) -> Result<Option<Full>> {
+        self.state.ring.prepare(device, &mut self.stream.waits, need)
+    }
+
     /// Tells the queue from the device's others.
     pub fn queue_id(&self) -> usize {
         core::ptr::from_ref(self.queue).addr()
@@ -85,17 +100,12 @@ impl Stream {
             self.check_capture()?;
             let State { seen_activity, waits, .. } = &mut *stream;
             inner.activity.gather(device, inner.class, seen_activity, waits)?;
-            let (queue, state) = match stream.lease.lock(device) {
+            let held = match stream.lease.lock(device) {
                 Some(held) if held.1.blocked_until <= stream.end => held,
                 held => self.change_queue(&mut stream, held)?,
             };
-            // A wait for a marker of the same queue needs no packet, but the stream ends after it.
-            let follows = stream.waits.iter().any(|marker| !marker.signal.is_done());
-            let start = (!follows).then(|| state.ring.position());
-            let mut turn = Turn { queue, start, state, stream, inner };
-            let Some(full) = turn.state.ring.prepare(device, &mut turn.stream.waits, need)? else {
-                return Ok(turn);
-            };
+            let (queue, mut turn) = (held.0, Turn::new(inner, stream, held));
+            let Some(full) = turn.prepare(device, need)? else { return Ok(turn) };
             drop(turn);
             queue.wait_for_room(device, full)?;
         }

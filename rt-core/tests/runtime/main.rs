@@ -16,6 +16,7 @@ mod pools;
 mod raw;
 mod resources;
 mod rig;
+mod schedule;
 mod scratch;
 mod services;
 mod streams;

@@ -1,6 +1,7 @@
 //! Publishing many packets with one doorbell.
 
 use super::{CHUNKS, Need, PACKETS, Ring, USABLE_PACKETS};
+use crate::schedule::{Job, Jobs};
 use amdgpu_pm4::{
     GpuAddress,
     aql::{Barrier, Fences, Header, Scope, Slot},
@@ -36,7 +37,7 @@ impl Ring {
     ///
     /// There are at most as many as [`piece`](Self::piece) allows, and all that they name stays valid
     /// until they complete.
-    pub unsafe fn push_piece(&mut self, packets: &[Slot]) {
+    pub unsafe fn push_piece(&mut self, packets: &[Slot], jobs: Jobs) {
         let Some((&first, rest)) = packets.split_first() else { return };
         let header = first.header();
         let (Ok(kind), Ok(own)) = (header.packet_type(), header.fences()) else {
@@ -45,34 +46,44 @@ impl Ring {
         let acquire = own.acquire.max(self.kernel_fences().acquire);
         let header = Header::new(kind, Fences { barrier: true, acquire, ..own });
         // SAFETY: passed on to the caller.
-        unsafe { self.push_together(first.with_header(header), rest) }
+        unsafe { self.push_together(first.with_header(header), rest, jobs) }
     }
 
-    /// [`push_pause`](Self::push_pause), for signals that outlive the ring.
+    /// [`push_pause`](Self::push_pause), for a job that another queue runs between the two signals.
     ///
     /// # Safety
     ///
-    /// The ring has room for two packets.
-    pub unsafe fn push_handover(&mut self, reached: GpuAddress, resume: GpuAddress) {
+    /// The ring has room for two packets. `reached` lasts as long as the ring, and `resume` until the
+    /// packets complete.
+    pub unsafe fn push_handover(&mut self, reached: GpuAddress, resume: GpuAddress, job: Job) {
         let mut awaited = [GpuAddress::NULL; 5];
         awaited[0] = resume;
         let wait =
             Barrier::and(Fences { barrier: true, ..Fences::NONE }, awaited, GpuAddress::NULL);
         // SAFETY: passed on to the caller.
         unsafe {
-            self.push_together(Barrier::marker(Fences::SYSTEM, reached).into(), &[wait.into()])
+            self.push_together(
+                Barrier::marker(Fences::SYSTEM, reached).into(),
+                &[wait.into()],
+                &|_| Some(job),
+            )
         };
         self.acquire = Scope::System;
     }
 
-    unsafe fn push_together(&mut self, first: Slot, rest: &[Slot]) {
+    unsafe fn push_together(&mut self, first: Slot, rest: &[Slot], jobs: Jobs) {
         // SAFETY: `&mut self` excludes other publishers, and the caller promises the rest.
-        unsafe { self.hardware.publish_all(self.head.packet, first, rest) };
+        unsafe {
+            match &self.port {
+                None => self.hardware.publish_all(self.head.packet, first, rest),
+                Some(port) => port.gate.push(port.queue, first, rest, jobs),
+            }
+        }
         self.head.packet += 1 + rest.len() as u64;
         self.unrung += rest.len() as u64;
     }
 
-    /// How often its doorbell has been rung.
+    /// How often its doorbell has been rung, if no policy holds its packets.
     pub fn doorbells(&self) -> u64 {
         self.head.packet - self.unrung
     }
