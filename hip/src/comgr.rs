@@ -1,5 +1,5 @@
-//! AMD's code object manager, which we open only to compile SPIR-V. Names and numbers are those of
-//! amd_comgr.h.
+//! AMD's code object manager, which we open only to compile and link SPIR-V. Names and numbers are
+//! those of amd_comgr.h.
 
 use core::{
     error::Error,
@@ -24,12 +24,18 @@ enum Kind {
     Spirv = 0x15,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 #[repr(u32)]
 enum Action {
+    LinkBitcode = 0x3,
+    BitcodeToRelocatable = 0x4,
     LinkRelocatableToExecutable = 0x7,
     CompileSpirvToRelocatable = 0x10,
+    SpirvToBitcode = 0x13,
 }
+
+/// An action, and its options: strings that outlast it.
+type Step<'a> = (Action, &'a [*const c_char]);
 
 /// A piece of data, a set of them, or an action's options.
 #[derive(Clone, Copy)]
@@ -79,6 +85,7 @@ functions! {
     create_action_info(*mut Handle);
     destroy_action_info(Handle);
     action_info_set_isa_name(Handle, *const c_char);
+    action_info_set_option_list(Handle, *const *const c_char, usize);
     action_info_set_logging(Handle, bool);
     action_info_set_device_lib_linking(Handle, bool);
     do_action(Action, Handle, Handle, Handle);
@@ -109,11 +116,29 @@ impl Comgr {
 
     /// Returns a code object.
     pub fn compile(&self, spirv: &[u8], target: Target) -> Result<Vec<u8>> {
+        self.build(&[spirv], target, &[(Action::CompileSpirvToRelocatable, &[])])
+    }
+
+    /// Returns one code object for modules that may call each other. `options` are clang's.
+    pub fn link(&self, spirv: &[Vec<u8>], target: Target, options: &[CString]) -> Result<Vec<u8>> {
+        let options = options.iter().map(|option| option.as_ptr());
+        let options: Vec<_> = [c"-O3".as_ptr()].into_iter().chain(options).collect();
+        let steps = [
+            (Action::SpirvToBitcode, &[][..]),
+            (Action::LinkBitcode, &[]),
+            (Action::BitcodeToRelocatable, &options),
+        ];
+        self.build(&spirv.iter().map(Vec::as_slice).collect::<Vec<_>>(), target, &steps)
+    }
+
+    /// Takes SPIR-V through steps that end in relocatable code, and links that.
+    fn build(&self, spirv: &[&[u8]], target: Target, steps: &[Step]) -> Result<Vec<u8>> {
         let isa = CString::new(format!("amdgcn-amd-amdhsa--{target}")).expect("it holds no NUL");
-        let source = self.set_of_spirv(spirv)?;
-        let object = self.act(Action::CompileSpirvToRelocatable, &isa, &source)?;
-        let linked = self.act(Action::LinkRelocatableToExecutable, &isa, &object)?;
-        self.contents(&linked, Kind::Executable)
+        let mut data = self.set_of_spirv(spirv)?;
+        for &step in steps.iter().chain(&[(Action::LinkRelocatableToExecutable, &[][..])]) {
+            data = self.act(step, &isa, &data)?;
+        }
+        self.contents(&data, Kind::Executable)
     }
 
     fn new_set(&self) -> Result<Owned> {
@@ -121,26 +146,32 @@ impl Comgr {
         own(self.destroy_data_set, |out| unsafe { call!(self.create_data_set(out)) })
     }
 
-    fn set_of_spirv(&self, spirv: &[u8]) -> Result<Owned> {
+    fn set_of_spirv(&self, modules: &[&[u8]]) -> Result<Owned> {
         let set = self.new_set()?;
-        // SAFETY: the handles are live. The bytes and the name are copied.
-        unsafe {
-            let data = own(self.release_data, |out| call!(self.create_data(Kind::Spirv, out)))?;
-            call!(self.set_data(data.0, spirv.len(), spirv.as_ptr()))?;
-            call!(self.set_data_name(data.0, c"image.spv".as_ptr()))?;
-            call!(self.data_set_add(set.0, data.0))?;
+        for (index, spirv) in modules.iter().enumerate() {
+            // comgr names its temporary files after them.
+            let name = format!("image{index}.spv\0");
+            // SAFETY: the handles are live. The bytes and the name are copied.
+            unsafe {
+                let data = own(self.release_data, |out| call!(self.create_data(Kind::Spirv, out)))?;
+                call!(self.set_data(data.0, spirv.len(), spirv.as_ptr()))?;
+                call!(self.set_data_name(data.0, name.as_ptr().cast()))?;
+                call!(self.data_set_add(set.0, data.0))?;
+            }
         }
         Ok(set)
     }
 
     /// Returns the set of the action's outputs.
-    fn act(&self, action: Action, isa: &CStr, inputs: &Owned) -> Result<Owned> {
+    fn act(&self, (action, options): Step, isa: &CStr, inputs: &Owned) -> Result<Owned> {
         let outputs = self.new_set()?;
-        let links_device_libraries = action == Action::CompileSpirvToRelocatable;
-        // SAFETY: the handles are live, and the name is copied.
+        let links_device_libraries =
+            matches!(action, Action::CompileSpirvToRelocatable | Action::BitcodeToRelocatable);
+        // SAFETY: the handles are live, and the name and the options are copied.
         let outcome = unsafe {
             let info = own(self.destroy_action_info, |out| call!(self.create_action_info(out)))?;
             call!(self.action_info_set_isa_name(info.0, isa.as_ptr()))?;
+            call!(self.action_info_set_option_list(info.0, options.as_ptr(), options.len()))?;
             call!(self.action_info_set_logging(info.0, true))?;
             call!(self.action_info_set_device_lib_linking(info.0, links_device_libraries))?;
             call!(self.do_action(action, info.0, inputs.0, outputs.0))

@@ -42,6 +42,7 @@ pub enum Kind {
     Node,
     Executable,
     UserObject,
+    Link,
 }
 
 impl Kind {

@@ -33,14 +33,10 @@ unsupported! {
 
 unsupported! {
     hipError_t = hipErrorNotSupported;
-    hipCtxGetApiVersion
     hipDestroyExternalSemaphore
     hipExtHostAlloc
     hipExternalMemoryGetMappedMipmappedArray
     hipGLGetDevices
-    hipGetDriverEntryPoint
-    hipGetDriverEntryPoint_spt
-    hipGetProcAddress
     hipGraphAddExternalSemaphoresSignalNode
     hipGraphAddExternalSemaphoresWaitNode
     hipGraphExecExternalSemaphoresSignalNodeSetParams
@@ -57,17 +53,9 @@ unsupported! {
     hipGraphicsUnmapResources
     hipGraphicsUnregisterResource
     hipImportExternalSemaphore
-    hipLinkAddData
-    hipLinkAddFile
-    hipLinkComplete
-    hipLinkCreate
-    hipLinkDestroy
     hipMemMapArrayAsync
     hipProfilerStart
     hipProfilerStop
     hipSignalExternalSemaphoresAsync
-    hipStreamCopyAttributes
-    hipStreamGetAttribute
-    hipStreamSetAttribute
     hipWaitExternalSemaphoresAsync
 }

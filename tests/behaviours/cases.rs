@@ -31,7 +31,7 @@ pub struct Program {
 }
 
 /// Every build.
-pub const PROGRAMS: [Program; 18] = [
+pub const PROGRAMS: [Program; 19] = [
     Program::of("devices"),
     Program::of("modules"),
     Program::of("managed"),
@@ -63,6 +63,7 @@ pub const PROGRAMS: [Program; 18] = [
     },
     Program::of("graphs"),
     Program::of("capture"),
+    Program::of("interface"),
     Program { name: "hip_6", hip: Hip::V6, ..Program::of("versions") },
     Program { name: "hip_7", ..Program::of("versions") },
 ];

@@ -43,7 +43,7 @@ macro_rules! programs {
 }
 
 programs!(devices modules managed launch cooperative streams services buffered hip_6 hip_7
- memory copies pools vmm ipc textures graphs capture);
+ memory copies pools vmm ipc textures graphs capture interface);
 
 /// Runs a scene of devices.hip as `stage` sets it up, plain and harsh, and gives each run's trace.
 fn play(scene: &str, machine: &[&str], stage: impl Fn(Command) -> Command) -> [Vec<Value>; 2] {

@@ -42,6 +42,7 @@ fn run(program: &Command, gpus: &str, comgr: Comgr) -> String {
     if comgr == Comgr::WithTranslator {
         build_translator(folder.path(), &real);
         command.env("LLVM_SPIRV", llvm_spirv());
+        command.env("LLVM_OPT", Llvm::V22.tool("opt").unwrap().get_program());
         command.env("LLVM_DIS", Llvm::V22.tool("llvm-dis").unwrap().get_program());
     }
     // With its cache on, comgr would write to the user's home.
@@ -104,6 +105,19 @@ fn native_code_comes_first_unless_spirv_is_forced() {
     assert_eq!(run(program.env(FORCE, "0"), "gfx1100", Comgr::Absent), "right on 1 GPUs\n");
     let printed = run(program.env(FORCE, "1"), "gfx1100", Comgr::WithTranslator);
     assert_eq!(printed, format!("{COMPILING}gfx1100\nright on 1 GPUs\n"));
+}
+
+#[test]
+#[ignore = "needs clang, comgr and llvm-spirv"]
+fn a_link_joins_modules_that_call_each_other() {
+    let source = || HipSource::new("tests/spirv/linked.hip").hip(Hip::V7).llvm(Llvm::V22);
+    let spirv = || source().targets(&["amdgcnspirv"]).args(["-use-spirv-backend", "-nogpuinc"]);
+    let mut program =
+        Command::new(source().targets(&["gfx1100"]).args(["-DFUNCTION"]).program().unwrap());
+    program.arg(spirv().bundle().unwrap()).arg(spirv().args(["-DFUNCTION"]).code_object().unwrap());
+    assert_eq!(run(&program, "gfx1100", Comgr::WithTranslator), "right\n");
+    let printed = run(&program, "gfx1100", Comgr::Absent);
+    assert!(printed.contains("cannot link SPIR-V for gfx1100: "), "{printed}");
 }
 
 #[test]

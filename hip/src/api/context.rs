@@ -109,6 +109,12 @@ export!(
         ordinal.set(current_device()?.index() as c_int)
     }
 
+    /// The version of the interface, which HIP's header fixes at 4. A null context is the current one.
+    fn hipCtxGetApiVersion(context: hipCtx_t, version: Out<c_uint>) -> Result {
+        if context.0 == 0 { current_device() } else { device_of(context) }?;
+        version.set(4)
+    }
+
     /// The current device's flags.
     fn hipCtxGetFlags(flags: Out<c_uint>) -> Result {
         flags.set(flags_of(current_device()?)?)

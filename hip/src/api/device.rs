@@ -62,6 +62,7 @@ pub(crate) fn reset(device: &Device) -> Result {
     super::graph::capture::reset(device)?;
     device.synchronize()?;
     super::texture::reset(device);
+    super::stream_attributes::reset(device);
     STREAMS.remove_all(|stream| stream.device() == device);
     EVENTS.remove_all(|event| event.device == device.index());
     FUNCTIONS.remove_all(|function| function.kernel.module().device() == device);

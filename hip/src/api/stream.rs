@@ -1,6 +1,6 @@
 //! Streams.
 
-use super::{event, graph::capture};
+use super::{event, graph::capture, stream_attributes};
 use crate::{
     Out, Result,
     handles::{Kind, Table},
@@ -77,7 +77,10 @@ impl Drop for OwnStreams {
 }
 
 fn destroy(handle: usize) -> Result {
-    STREAMS.remove(handle).map(|stream| capture::forget(&stream))
+    let stream = STREAMS.remove(handle)?;
+    capture::forget(&stream);
+    stream_attributes::forget(&stream);
+    Ok(())
 }
 
 #[inline(never)]
@@ -102,6 +105,11 @@ fn per_thread(device: &Device) -> Result<Option<usize>> {
 /// A bit of HIP's masks is a multiprocessor, as in AMD's runtime: from gfx10 on, a pair of units.
 fn units_per_bit(device: &Device) -> Result<u32> {
     device.properties().map(|gpu| gpu.compute_units / gpu.multiprocessors).map_err(Into::into)
+}
+
+pub(super) fn priority_of(stream: &Stream) -> c_int {
+    let known = PRIORITIES.iter().find(|(_, priority)| *priority == stream.options().priority);
+    known.map_or(0, |&(number, _)| number)
 }
 
 fn create(out: Out<hipStream_t>, flags: c_uint, priority: c_int) -> Result {
@@ -219,14 +227,13 @@ export_with_stream!(
 
     /// The priority of a stream.
     fn hipStreamGetPriority / hipStreamGetPriority_spt(stream: hipStream_t, priority: Out<c_int>) uses stream {
-        let known = PRIORITIES.iter().find(|(_, priority)| *priority == stream.options().priority);
-        priority.set(known.map_or(0, |&(number, _)| number))
+        priority.set(priority_of(stream))
     }
 
     /// Waits for a stream's work so far.
     fn hipStreamSynchronize / hipStreamSynchronize_spt(stream: hipStream_t) uses stream {
         capture::forbid_stream_wait(stream)?;
-        Ok(stream.synchronize()?)
+        stream_attributes::synchronize(stream)
     }
 
     /// Gives `hipErrorNotReady` while a stream has work.

@@ -67,10 +67,11 @@ c_types! {
         flags: c_uint,
     }
 
-    /// The attributes that a kernel node has.
+    /// The attributes that a kernel node or a stream has.
     enum hipLaunchAttributeID {
         hipLaunchAttributeAccessPolicyWindow = 1,
         hipLaunchAttributeCooperative = 2,
+        hipLaunchAttributeSynchronizationPolicy = 3 since 7,
         hipLaunchAttributePriority = 8,
     }
 

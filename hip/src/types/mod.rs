@@ -12,6 +12,7 @@ mod error;
 mod graph;
 mod ipc;
 mod launch;
+mod link;
 mod memory;
 mod pool;
 mod properties;
@@ -20,6 +21,6 @@ mod texture;
 mod transfer;
 
 pub use {
-    device::*, error::*, graph::*, ipc::*, launch::*, memory::*, pool::*, properties::*, stream::*,
-    texture::*, transfer::*,
+    device::*, error::*, graph::*, ipc::*, launch::*, link::*, memory::*, pool::*, properties::*,
+    stream::*, texture::*, transfer::*,
 };

@@ -18,7 +18,15 @@ c_types! {
         hipStreamNonBlocking = 0x1,
     }
 
-        // hipStreamWaitValue32
+    // The values of `hipSynchronizationPolicy`, a type that HIP 6 lacks.
+    flags c_uint {
+        hipSyncPolicyAuto = 1 since 7,
+        hipSyncPolicySpin = 2 since 7,
+        hipSyncPolicyYield = 3 since 7,
+        hipSyncPolicyBlockingSync = 4 since 7,
+    }
+
+    // hipStreamWaitValue32
     flags c_uint {
         hipStreamWaitValueGte = 0x0,
         hipStreamWaitValueEq = 0x1,
