@@ -6,6 +6,7 @@ mod inspect;
 mod libraries;
 mod program;
 mod run;
+mod scheduler;
 mod sim;
 
 use anyhow::Result;

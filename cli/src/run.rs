@@ -1,6 +1,6 @@
 //! `bellpull run`.
 
-use crate::{libraries::Libraries, program::Program, sim};
+use crate::{libraries::Libraries, program::Program, scheduler::Scheduling, sim};
 use anyhow::Result;
 use sim_device::{Config, GpuConfig};
 use sim_launcher::Supervisor;
@@ -13,15 +13,25 @@ pub struct Run {
     /// Use a simulated GPU instead of the real ones; repeat it for more
     #[arg(long, value_name = "TARGET[:OPTION,...]", value_delimiter = '+')]
     sim: Vec<GpuConfig>,
+    /// Run in the simulator's virtual time, so that every run is the same
+    #[arg(long, requires = "sim")]
+    virtual_time: bool,
+    #[command(flatten)]
+    scheduling: Scheduling,
     #[command(flatten)]
     program: Program,
 }
 
 impl Run {
     pub fn execute(self) -> Result<ExitStatus> {
-        let machine =
-            (!self.sim.is_empty()).then(|| Config { gpus: self.sim, ..Config::default() });
-        on_our_library(self.program.command(), machine)
+        let machine = (!self.sim.is_empty()).then(|| Config {
+            gpus: self.sim,
+            virtual_time: self.virtual_time,
+            ..Config::default()
+        });
+        let mut command = self.program.command();
+        self.scheduling.put_under(&mut command)?;
+        on_our_library(command, machine)
     }
 }
 

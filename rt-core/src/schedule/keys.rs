@@ -2,7 +2,7 @@
 
 use super::StreamInfo;
 use crate::{Error, Priority, Result};
-use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 use core::{str::FromStr, time::Duration};
 
 /// Settings such as `window=2,weight.1=3`. A policy takes those that it knows, and any that is left
@@ -14,9 +14,9 @@ pub struct Keys<'a> {
 
 /// A setting that may differ from stream to stream.
 #[derive(Clone, Debug)]
-pub struct PerStream<T>(BTreeMap<Streams, T>);
+pub struct PerStream<T>(Vec<(Streams, T)>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Streams {
     Numbered(u32),
     With(Priority),
@@ -28,12 +28,13 @@ impl<T> PerStream<T> {
     pub fn of(&self, stream: &StreamInfo) -> Option<&T> {
         [Streams::Numbered(stream.number), Streams::With(stream.priority), Streams::All]
             .iter()
-            .find_map(|streams| self.0.get(streams))
+            .find_map(|streams| self.0.iter().find(|(given, _)| given == streams))
+            .map(|(_, value)| value)
     }
 
     /// Every value that was given.
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.0.values()
+        self.0.iter().map(|(_, value)| value)
     }
 }
 
@@ -76,7 +77,7 @@ impl<'a> Keys<'a> {
         parse: impl Fn(&str) -> Option<T>,
     ) -> Result<PerStream<T>> {
         self.known.push(name);
-        let mut values = BTreeMap::new();
+        let mut values = Vec::new();
         for pair in self.left.extract_if(.., |(key, _)| key.split('.').next() == Some(name)) {
             let streams = match pair.0.split_once('.') {
                 None => Some(Streams::All),
@@ -90,7 +91,7 @@ impl<'a> Keys<'a> {
                     "the key {key:?} must end in a stream's number, high, normal or low"
                 ))
             })?;
-            values.insert(streams, parsed(pair, expected, &parse)?);
+            values.push((streams, parsed(pair, expected, &parse)?));
         }
         Ok(PerStream(values))
     }

@@ -7,11 +7,12 @@ use crate::{
     signal::SignalAt,
 };
 use alloc::{
-    collections::{BTreeSet, VecDeque},
+    collections::VecDeque,
     string::String,
     sync::{Arc, Weak},
     vec::Vec,
 };
+use allocator::NumberMap;
 use amdgpu_pm4::{
     GpuAddress,
     aql::{Barrier, KernelDispatch, PacketType, Slot},
@@ -34,7 +35,7 @@ pub(super) struct Common {
     /// Whether a policy decides what is sent. If not, all is sent at once.
     pub holds: bool,
     /// The signals that no packet that has been sent will complete.
-    pub unsent: BTreeSet<GpuAddress>,
+    pub unsent: NumberMap<GpuAddress, ()>,
     /// Whether a signal has left that set, so that another lane may be able to go on.
     pub has_freed: bool,
     /// Why the runtime must fail, and on which GPU.
@@ -164,7 +165,7 @@ impl Lane {
     /// Holds a packet that is not work.
     pub fn hold(&mut self, packet: Slot, common: &mut Common) {
         if common.holds && !packet.completion_signal().is_null() {
-            common.unsent.insert(packet.completion_signal());
+            common.unsent.insert(packet.completion_signal(), ());
         }
         self.enqueue(packet, None, common);
     }
@@ -223,7 +224,7 @@ impl Lane {
     fn next_may_pass(&self, common: &Common) -> bool {
         // SAFETY: the ring keeps the signals of a packet until that has completed.
         let is_coming =
-            |signal| !common.unsent.contains(&signal) || unsafe { load(signal + VALUE) } == 0;
+            |signal| !common.unsent.contains_key(&signal) || unsafe { load(signal + VALUE) } == 0;
         match self.held.front() {
             None => false,
             Some(_) if !common.holds => true,
@@ -246,7 +247,7 @@ impl Lane {
                 Some(flight) => self.take_off(flight, common),
                 None if common.holds => {
                     awaited(packet).for_each(|signal| _ = common.unsent.remove(&signal));
-                    common.has_freed |= common.unsent.remove(&packet.completion_signal());
+                    common.has_freed |= common.unsent.remove(&packet.completion_signal()).is_some();
                 }
                 None => {}
             }

@@ -207,7 +207,7 @@ impl Gate for Supervisor {
 
     fn expect(&self, signal: GpuAddress) {
         if self.has_policy() {
-            self.state.lock().common.unsent.insert(signal);
+            self.state.lock().common.unsent.insert(signal, ());
         }
     }
 

@@ -7,7 +7,7 @@ use crate::{
     Result,
     schedule::{Gpu, Keys, Policy, Ran, Work},
 };
-use alloc::collections::BTreeMap;
+use allocator::NumberMap;
 use core::time::Duration;
 
 /// How far behind the others a stream can fall by being idle, and so how much it can catch up.
@@ -17,7 +17,7 @@ const CREDIT: Duration = Duration::from_millis(1);
 pub struct FairShare {
     window: usize,
     /// Each stream's GPU time, divided by its weight.
-    used: BTreeMap<u32, Duration>,
+    used: NumberMap<u32, Duration>,
     /// No stream counts as having used less.
     floor: Duration,
     /// The number of streams at which those below the floor are next forgotten.

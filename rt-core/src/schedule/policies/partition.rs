@@ -8,7 +8,8 @@ use crate::{
     Priority, Result,
     schedule::{Gpu, Keys, PerStream, Policy, StreamInfo},
 };
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::vec::Vec;
+use allocator::NumberMap;
 
 /// The first and the last unit.
 type Range = (u32, u32);
@@ -16,7 +17,7 @@ type Range = (u32, u32);
 pub struct Partition {
     ranges: PerStream<Range>,
     /// The mask of each range, and of the rest.
-    masks: BTreeMap<Option<Range>, Vec<u32>>,
+    masks: NumberMap<Option<Range>, Vec<u32>>,
 }
 
 impl Partition {
@@ -25,7 +26,7 @@ impl Partition {
             let (first, last) = text.split_once('-').unwrap_or((text, text));
             Some((first.parse().ok()?, last.parse().ok()?)).filter(|(first, last)| first <= last)
         })?;
-        Ok(Self { ranges, masks: BTreeMap::new() })
+        Ok(Self { ranges, masks: NumberMap::default() })
     }
 
     fn mask_of(&mut self, stream: &StreamInfo, units: u32) -> &[u32] {

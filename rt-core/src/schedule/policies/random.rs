@@ -9,7 +9,7 @@ use crate::{
     Priority, Result,
     schedule::{Gpu, Keys, Place, Policy, QueueId, Ran, Work},
 };
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::vec::Vec;
 use core::time::Duration;
 use fastrand::Rng;
 
@@ -21,7 +21,7 @@ pub struct Random {
     dice: Rng,
     shares: bool,
     /// The unfinished work of each queue that has some.
-    busy: BTreeMap<QueueId, usize>,
+    busy: Vec<(QueueId, usize)>,
     suspended: Vec<QueueId>,
 }
 
@@ -29,7 +29,7 @@ impl Random {
     pub fn new(keys: &mut Keys) -> Result<Self> {
         let seed = keys.take("seed", "a whole number", |text| text.parse().ok())?;
         let (dice, shares) = (Rng::with_seed(seed.unwrap_or(0)), keys.flag("share")?);
-        Ok(Self { dice, shares, busy: BTreeMap::new(), suspended: Vec::new() })
+        Ok(Self { dice, shares, busy: Vec::new(), suspended: Vec::new() })
     }
 
     fn meddle(&mut self, queue: QueueId, gpu: &mut dyn Gpu) {
@@ -55,19 +55,24 @@ impl Policy for Random {
         match self.dice.u8(..8) {
             0 if self.busy.len() < MAX_BUSY_QUEUES => Place::Idle,
             1 if self.shares => {
-                self.dice.choice(self.busy.keys()).map_or(Place::Stay, |&on| Place::On(on))
+                self.dice.choice(&self.busy).map_or(Place::Stay, |&(on, _)| Place::On(on))
             }
             _ => Place::Stay,
         }
     }
 
     fn submitted(&mut self, work: &Work, _: &mut dyn Gpu) {
-        *self.busy.entry(work.queue).or_default() += 1;
+        match self.busy.iter_mut().find(|(queue, _)| *queue == work.queue) {
+            Some((_, count)) => *count += 1,
+            None => self.busy.push((work.queue, 1)),
+        }
     }
 
     fn completed(&mut self, work: &Work, _: Ran, _: &mut dyn Gpu) {
-        self.busy.entry(work.queue).and_modify(|count| *count -= 1);
-        self.busy.retain(|_, count| *count > 0);
+        self.busy.retain_mut(|(queue, count)| {
+            *count -= usize::from(*queue == work.queue);
+            *count > 0
+        });
     }
 
     fn decide(&mut self, gpu: &mut dyn Gpu) {
