@@ -85,7 +85,8 @@ pub enum RawArguments<'a> {
     /// HIP's `kernelParams`. Unless it is null, the array has a pointer for each argument, which is
     /// null or points at a value of that argument's size.
     Pointers(*const *const c_void),
-    /// HIP's `extra`: all of them, laid out already.
+    /// HIP's `extra`: all of them, laid out already. The last ones may be left out whole, and are
+    /// then zero, as on AMD's HIP 7: rocFFT leaves out a factor that its kernel never reads.
     Packed(&'a [u8]),
 }
 
@@ -127,7 +128,7 @@ impl RawArguments<'_> {
                     let (expected, given) = (plan.argument_bytes(), bytes.len());
                     // What follows the last argument is padding, if there is an argument at all.
                     if given < expected || (expected == 0 && given != 0) {
-                        return Err(LaunchError::ArgumentBytes { expected, given });
+                        return write_leading(plan, bytes, to);
                     }
                     to.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), expected);
                 }
@@ -135,6 +136,26 @@ impl RawArguments<'_> {
         }
         Ok(())
     }
+}
+
+/// # Safety
+///
+/// `to` has room for the kernel's arguments.
+#[cold]
+#[inline(never)]
+unsafe fn write_leading(plan: &Plan, bytes: &[u8], to: NonNull<u8>) -> Result<(), LaunchError> {
+    let (expected, given) = (plan.argument_bytes(), bytes.len());
+    let is_cut =
+        |it: &Field| (it.offset as usize + 1..(it.offset + it.size) as usize).contains(&given);
+    if given == 0 || given > expected || plan.fields.iter().any(is_cut) {
+        return Err(LaunchError::ArgumentBytes { expected, given });
+    }
+    // SAFETY: `given` is within `expected`, for which there is room.
+    unsafe {
+        to.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), given);
+        to.add(given).write_bytes(0, expected - given);
+    }
+    Ok(())
 }
 
 /// Returns false if a pointer is null. This loop is much of a launch, and has the registers to itself

@@ -57,6 +57,25 @@ CASE(only_a_kernel_without_arguments_may_be_given_none) {
   SEE(hipDeviceSynchronize(), hipSuccess);
 }
 
+// rocFFT does this.
+CASE(arguments_that_a_buffer_lacks_are_zero) {
+  struct {
+    int* where = host_array();
+    int value = 3;
+  } buffer;
+  *buffer.where = 7;
+  size_t size = sizeof buffer.where;
+  void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &buffer, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                   HIP_LAUNCH_PARAM_END};
+  SEE(launch(HANDLE(store), nullptr, extra), hipSuccess);
+  CHECK(hipDeviceSynchronize());
+  SEE(*buffer.where, 0);
+
+  size += sizeof buffer.value / 2;
+  SEE(launch(HANDLE(store), nullptr, extra), ours_or_amds(hipErrorInvalidValue, hipSuccess));
+  CHECK(hipDeviceSynchronize());
+}
+
 // B15
 CASE(arguments_may_come_in_one_buffer) {
   struct {

@@ -131,8 +131,8 @@ fn bad_launches_name_their_fault_and_harm_nothing() {
             LaunchError::ArgumentSize { index: 1, expected: 4, given: 8 }
         );
         assert_eq!(
-            problem(stream.launch_raw(&store, &one, RawArguments::Packed(&[0; 8]))),
-            LaunchError::ArgumentBytes { expected: 12, given: 8 }
+            problem(stream.launch_raw(&store, &one, RawArguments::Packed(&[0; 10]))),
+            LaunchError::ArgumentBytes { expected: 12, given: 10 }
         );
         assert_eq!(
             problem(stream.launch_raw(
