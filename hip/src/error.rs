@@ -113,6 +113,11 @@ impl Error {
         Self { code, ..self }
     }
 
+    /// For a code that is more likely an answer than a mistake: only `AMD_LOG_LEVEL` shows its cause.
+    pub(crate) fn quiet(self) -> Self {
+        if LOG_LEVEL.is_some() { self } else { self.code.into() }
+    }
+
     /// Prints the cause, and makes the code the thread's last result.
     #[cold]
     #[inline(never)]

@@ -127,6 +127,18 @@ CASE(bad_modules_are_refused) {
   SEE(hipModuleUnload(module), hipErrorNotFound);
 }
 
+// rocBLAS finds each of its kernels by asking one module after another.
+CASE(a_missing_kernel_is_worth_a_message_only_in_the_sole_module) {
+  hipFunction_t found;
+  hipModule_t module = load();
+  says({"misspelt"}, [&] { SEE(hipModuleGetFunction(&found, module, "misspelt"), hipErrorNotFound); });
+  load();
+  hipError_t result;
+  const std::string said = written_to(stderr, [&] { result = hipModuleGetFunction(&found, module, "elsewhere"); });
+  SEE(result, hipErrorNotFound);
+  SEE(said, "");
+}
+
 // B12
 CASE(kernels_and_globals_are_found_by_their_whole_names) {
   hipModule_t module = load();

@@ -11,6 +11,7 @@ use crate::{
 use core::{
     ffi::{c_char, c_int, c_uint, c_void},
     ptr::{self, NonNull},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 use rt_core::{Kernel, code};
 use std::{
@@ -35,6 +36,8 @@ pub(crate) struct Function {
 
 pub(crate) static MODULES: Table<Module> = Table::new(Kind::Module);
 pub(crate) static FUNCTIONS: Table<Function> = Table::new(Kind::Function);
+/// How many modules the program has ever loaded.
+static LOADS: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) fn load(
     out: Out<hipModule_t>,
@@ -44,6 +47,7 @@ pub(crate) fn load(
     // SAFETY: the caller asked for this code to be run.
     let module = unsafe { crate::spirv::load(device, image(&mut Vec::new())?, &|_| None) }?;
     out.write(hipModule_t(MODULES.insert(Module { module, functions: Mutex::default() })?));
+    LOADS.fetch_add(1, Relaxed);
     Ok(())
 }
 
@@ -161,7 +165,11 @@ export!(
     ) -> Result {
         process()?;
         let (out, name) = (function.required()?, name.name()?);
-        out.write(function_named(module, &name)?);
+        out.write(function_named(module, &name).map_err(|error| {
+            // rocBLAS finds each of its kernels by asking one module after another.
+            let is_search = error.code == hipErrorNotFound && LOADS.load(Relaxed) > 1;
+            if is_search { error.quiet() } else { error }
+        })?);
         Ok(())
     }
 
