@@ -45,6 +45,8 @@ enum OnOurs {
     Directed(directed::Directed),
     /// Run libraries and frameworks that others built on our runtime, and on AMD's
     Software(software::Software),
+    /// Make the least file system that runs llama.cpp, with each runtime, and compare the two
+    LlamaRoots(software::LlamaRoots),
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -90,6 +92,9 @@ impl Conformance {
 
     /// The development profile optimises the simulator, and rebuilds far sooner after a fix.
     pub fn run(self) -> Result<()> {
+        if let Some(OnOurs::LlamaRoots(roots)) = self.on_ours {
+            return roots.run();
+        }
         if let Some(OnOurs::Software(software)) = &self.on_ours
             && let Some(bellpull) = &software.bellpull
         {
@@ -105,7 +110,7 @@ impl Conformance {
         match self.on_ours {
             Some(OnOurs::Directed(directed)) => return directed.run(bellpull),
             Some(OnOurs::Software(software)) => return software.run(bellpull),
-            None => {}
+            Some(OnOurs::LlamaRoots(_)) | None => {}
         }
         let suites = match &self.suites[..] {
             [] if self.quick => &[Suite::Hip6],

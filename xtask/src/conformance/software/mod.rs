@@ -4,6 +4,7 @@ mod cpu;
 mod evidence;
 mod gtest;
 mod journal;
+mod llama;
 mod progress;
 mod rocblas;
 mod sample;
@@ -11,6 +12,8 @@ mod sid;
 mod simulator;
 mod suite;
 mod table;
+
+pub use llama::Roots as LlamaRoots;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -48,6 +51,8 @@ pub struct Software {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Name {
+    /// llama.cpp's tests of its operations, and a small language model
+    Llama,
     /// rocBLAS's quick tests
     Rocblas,
 }
@@ -56,6 +61,7 @@ impl Name {
     /// Installs the suite, and chooses its cases.
     fn suite(self, simulator: &Simulator) -> Result<Suite> {
         match self {
+            Self::Llama => llama::suite(simulator),
             Self::Rocblas => rocblas::suite(simulator),
         }
     }
