@@ -43,6 +43,7 @@ pub enum Kind {
     Executable,
     UserObject,
     Link,
+    Semaphore,
 }
 
 impl Kind {

@@ -33,18 +33,9 @@ unsupported! {
 
 unsupported! {
     hipError_t = hipErrorNotSupported;
-    hipDestroyExternalSemaphore
     hipExtHostAlloc
     hipExternalMemoryGetMappedMipmappedArray
     hipGLGetDevices
-    hipGraphAddExternalSemaphoresSignalNode
-    hipGraphAddExternalSemaphoresWaitNode
-    hipGraphExecExternalSemaphoresSignalNodeSetParams
-    hipGraphExecExternalSemaphoresWaitNodeSetParams
-    hipGraphExternalSemaphoresSignalNodeGetParams
-    hipGraphExternalSemaphoresSignalNodeSetParams
-    hipGraphExternalSemaphoresWaitNodeGetParams
-    hipGraphExternalSemaphoresWaitNodeSetParams
     hipGraphicsGLRegisterBuffer
     hipGraphicsGLRegisterImage
     hipGraphicsMapResources
@@ -52,10 +43,7 @@ unsupported! {
     hipGraphicsSubResourceGetMappedArray
     hipGraphicsUnmapResources
     hipGraphicsUnregisterResource
-    hipImportExternalSemaphore
     hipMemMapArrayAsync
     hipProfilerStart
     hipProfilerStop
-    hipSignalExternalSemaphoresAsync
-    hipWaitExternalSemaphoresAsync
 }

@@ -9,7 +9,20 @@ use alloc::{boxed::Box, sync::Arc};
 pub(crate) struct Callback {
     reached: Arc<Signal>,
     resume: Arc<Signal>,
-    function: Box<dyn FnOnce(Result<()>) + Send>,
+    function: Box<dyn FnOnce(Result<()>, Hold) + Send>,
+}
+
+/// Keeps back a stream's later work until it is dropped. See [`Stream::hold`].
+pub struct Hold {
+    resume: Arc<Signal>,
+    runtime: Runtime,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.resume.complete();
+        self.runtime.flush_scheduling();
+    }
 }
 
 impl Stream {
@@ -19,6 +32,12 @@ impl Stream {
     /// It runs in [`Runtime::work`] or [`Runtime::poll`], never inside another call's wait; so with
     /// no [`spawn`](crate::Options::spawn), poll rather than wait. It must not wait for a GPU itself.
     pub fn call(&self, function: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
+        self.hold(move |status, _hold| function(status))
+    }
+
+    /// [`call`](Self::call), for a function that may leave the stream held and return, so that a
+    /// long wait keeps no other stream's functions back.
+    pub fn hold(&self, function: impl FnOnce(Result<()>, Hold) + Send + 'static) -> Result<()> {
         let device = self.device();
         device.runtime().require(Chore::Callbacks)?;
         let reached = Arc::new(Signal::new(device, device.system()?.callback_wake()?)?);
@@ -66,9 +85,7 @@ impl Runtime {
                         .callbacks
                         .pop_front_if(|next| status.is_err() || next.reached.is_done());
                     let Some(Callback { resume, function, .. }) = due else { break };
-                    function(status);
-                    resume.complete();
-                    self.flush_scheduling();
+                    function(status, Hold { resume, runtime: self.clone() });
                 }
             }
         }

@@ -1,6 +1,9 @@
-// Finding functions by name, streams' attributes, and links.
+// Finding functions by name, streams' attributes, links, and external semaphores.
 
 #include "case.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
 
 void* proc_address(const char* name, int version = 700, uint64_t flags = 0) {
   void* function = nullptr;
@@ -149,4 +152,152 @@ CASE(a_link_refuses_what_it_cannot_take) {
   SEE(hipLinkDestroy(link), hipSuccess);
   SEE(hipLinkDestroy(link), hipErrorInvalidValue);
   SEE(add(hipJitInputSpirv, sizeof junk), hipErrorInvalidHandle);
+}
+
+// ---- External semaphores.
+
+// The other interface's side of one: a DRM sync object. The structs are those of drm.h.
+class SyncObject {
+ public:
+  hipExternalSemaphore_t semaphore;
+
+  explicit SyncObject(hipExternalSemaphoreHandleType type) {
+    not_on_amd("it has no external semaphores on Linux");
+    uint32_t create[2] = {};
+    EXPECT_EQ(call(0xbf, create), 0);
+    uint32_t exported[4] = {handle_ = create[0]};
+    EXPECT_EQ(call(0xc1, exported), 0);
+    const hipExternalSemaphoreHandleDesc description{type, {int(exported[2])}};
+    CHECK(hipImportExternalSemaphore(&semaphore, &description));
+    EXPECT_EQ(close(exported[2]), 0);
+  }
+
+  void signal(uint64_t point = 0) const {
+    uint64_t one[] = {uint64_t(&handle_), 1}, timeline[] = {uint64_t(&handle_), uint64_t(&point), 1};
+    EXPECT_EQ(point ? call(0xcd, timeline) : call(0xc5, one), 0);
+  }
+
+  bool has_reached(uint64_t point = 0) const {
+    const uint64_t wait_for_submit = 2;
+    uint64_t wait[5] = {uint64_t(&handle_), uint64_t(&point), 0, 1 | wait_for_submit << 32};
+    return call(0xca, wait) == 0;
+  }
+
+ private:
+  template <typename T>
+  int call(int number, T& argument) const {
+    return ioctl(render_, _IOWR('d', number, T), &argument);
+  }
+
+  const int render_ = open("/dev/dri/renderD128", O_RDWR);
+  uint32_t handle_;
+};
+
+const auto binary = hipExternalSemaphoreHandleTypeOpaqueFd;
+const auto timeline = hipExternalSemaphoreHandleTypeTimelineSemaphoreFd;
+
+hipError_t signal(hipStream_t stream, hipExternalSemaphore_t semaphore, uint64_t value = 0) {
+  const hipExternalSemaphoreSignalParams parameters{{{value}}};
+  return hipSignalExternalSemaphoresAsync(&semaphore, &parameters, 1, stream);
+}
+
+hipError_t wait(hipStream_t stream, hipExternalSemaphore_t semaphore, uint64_t value = 0) {
+  const hipExternalSemaphoreWaitParams parameters{{{value}}};
+  return hipWaitExternalSemaphoresAsync(&semaphore, &parameters, 1, stream);
+}
+
+CASE(binary_semaphores_hand_work_over_and_back) {
+  const SyncObject in(binary), out(binary);
+  hipStream_t stream = new_stream();
+  int* word = host_array();
+  for (int round : {1, 2}) {
+    CHECK(wait(stream, in.semaphore));
+    store<<<1, 1, 0, stream>>>(word, round);
+    CHECK(signal(stream, out.semaphore));
+    let_work_run();
+    SEE(*word, round - 1);
+    SEE(out.has_reached(), false);
+    in.signal();
+    while (!out.has_reached()) usleep(1000);
+    SEE(*word, round);
+    SEE(in.has_reached(), false);
+    CHECK(wait(stream, out.semaphore));
+    CHECK(hipStreamSynchronize(stream));
+  }
+}
+
+CASE(a_wait_for_a_semaphore_holds_only_its_stream) {
+  const SyncObject object(timeline);
+  hipStream_t late = new_stream(), early = new_stream();
+  int* word = host_array();
+  CHECK(wait(late, object.semaphore, 10));
+  store<<<1, 1, 0, late>>>(word, 1);
+  CHECK(wait(early, object.semaphore, 0));
+  CHECK(wait(early, object.semaphore, 5));
+  CHECK(signal(early, object.semaphore, 9));
+  object.signal(6);
+  CHECK(hipStreamSynchronize(early));
+  SEE(object.has_reached(9) && !object.has_reached(10), true);
+  SEE(hipStreamQuery(late), hipErrorNotReady);
+
+  CHECK(signal(early, object.semaphore, 10));
+  SEE(hipDestroyExternalSemaphore(object.semaphore), hipSuccess);
+  CHECK(hipStreamSynchronize(late));
+  SEE(*word, 1);
+  SEE(signal(early, object.semaphore, 11), hipErrorInvalidValue);
+  SEE(hipDestroyExternalSemaphore(object.semaphore), hipErrorInvalidValue);
+}
+
+CASE(only_a_semaphore_is_imported) {
+  hipExternalSemaphore_t semaphore;
+  hipExternalSemaphoreHandleDesc description{binary, {memfd_create("file", 0)}};
+  SEE(hipImportExternalSemaphore(&semaphore, &description), ours_or_amds(hipErrorInvalidValue, hipErrorNotSupported));
+  SEE(hipImportExternalSemaphore(&semaphore, nullptr), hipErrorInvalidValue);
+  SEE(hipSignalExternalSemaphoresAsync(nullptr, nullptr, 0, nullptr), hipErrorInvalidValue);
+  SEE(wait(nullptr, nullptr), hipErrorInvalidValue);
+}
+
+CASE(semaphores_are_captured_and_their_nodes_updated) {
+  SyncObject object(timeline);
+  hipStream_t stream = new_stream();
+  int* word = host_array();
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  CHECK(wait(stream, object.semaphore, 1));
+  store<<<1, 1, 0, stream>>>(word, 7);
+  hipGraph_t graph;
+  CHECK(hipStreamEndCapture(stream, &graph));
+  hipGraphNode_t nodes[2];
+  size_t count = 2;
+  CHECK(hipGraphGetNodes(graph, nodes, &count));
+
+  hipExternalSemaphoreSignalParams to{{{2}}};
+  const hipExternalSemaphoreSignalNodeParams signals{&object.semaphore, &to, 1};
+  hipGraphNode_t last = RESULT(hipGraphNode_t, hipGraphAddExternalSemaphoresSignalNode, graph, &nodes[1], 1, &signals);
+  hipGraphNodeType type;
+  CHECK(hipGraphNodeGetType(nodes[0], &type));
+  SEE(type, hipGraphNodeTypeExtSemaphoreWait);
+  hipExternalSemaphoreWaitNodeParams waits;
+  SEE(hipGraphExternalSemaphoresWaitNodeGetParams(last, &waits), hipErrorInvalidValue);
+  SEE(hipGraphExternalSemaphoresSignalNodeSetParams(nodes[0], &signals), hipErrorInvalidValue);
+  CHECK(hipGraphExternalSemaphoresWaitNodeGetParams(nodes[0], &waits));
+  SEE(waits.numExtSems == 1 && waits.extSemArray[0] == object.semaphore, true);
+  SEE(waits.paramsArray[0].params.fence.value, 1);
+
+  hipGraphExec_t executable = RESULT(hipGraphExec_t, hipGraphInstantiateWithFlags, graph, 0);
+  for (uint64_t value : {1, 3}) {
+    *word = 0;
+    CHECK(hipGraphLaunch(executable, stream));
+    let_work_run();
+    SEE(*word, 0);
+    object.signal(value);
+    CHECK(hipStreamSynchronize(stream));
+    SEE(*word, 7);
+    SEE(object.has_reached(value + 1) && !object.has_reached(value + 2), true);
+
+    const hipExternalSemaphoreWaitParams from{{{3}}};
+    waits = {&object.semaphore, &from, 1};
+    to.params.fence.value = 4;
+    CHECK(hipGraphExecExternalSemaphoresWaitNodeSetParams(executable, nodes[0], &waits));
+    CHECK(hipGraphExecExternalSemaphoresSignalNodeSetParams(executable, last, &signals));
+  }
 }

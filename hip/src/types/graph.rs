@@ -186,6 +186,7 @@ pub union AnyNodeParams {
     pub event: hipEvent_t,
     pub alloc: hipMemAllocNodeParams,
     pub free: *mut c_void,
+    pub semaphores: super::hipExternalSemaphoreSignalNodeParams,
 }
 
 /// Only the start of `hipLaunchAttributeValue`, whose size differs between HIP 6 and 7.

@@ -44,6 +44,42 @@ c_types! {
         reserved: [c_uint; 16],
     }
 
+    handle hipExternalSemaphore_t {}
+
+    /// The kinds that Linux has.
+    enum hipExternalSemaphoreHandleType {
+        hipExternalSemaphoreHandleTypeOpaqueFd = 1,
+        hipExternalSemaphoreHandleTypeTimelineSemaphoreFd = 9,
+    }
+
+    /// `handle` is a union, which starts with a descriptor.
+    struct hipExternalSemaphoreHandleDesc {
+        r#type: hipExternalSemaphoreHandleType,
+        handle: [usize; 2],
+        flags: c_uint,
+        reserved: [c_uint; 16],
+    }
+
+    /// `params` starts with the value.
+    struct hipExternalSemaphoreSignalParams {
+        params: [u64; 9],
+        flags: c_uint,
+        reserved: [c_uint; 16],
+    }
+
+    /// It has the layout of a signal's, which stands for both.
+    struct hipExternalSemaphoreWaitParams {
+        params: [u64; 9],
+        flags: c_uint,
+        reserved: [c_uint; 16],
+    }
+
+    struct hipExternalSemaphoreSignalNodeParams {
+        extSemArray: *const hipExternalSemaphore_t,
+        paramsArray: *const hipExternalSemaphoreSignalParams,
+        numExtSems: c_uint,
+    }
+
     flags c_uint {
         hipIpcMemLazyEnablePeerAccess = 1,
         hipExternalMemoryDedicated = 1,

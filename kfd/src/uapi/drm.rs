@@ -3,6 +3,9 @@
 declare! {
     const DRM_CLOEXEC: u32 = 0o200_0000;
     const DRM_RDWR: u32 = 2;
+    const DRM_SYNCOBJ_CREATE_SIGNALED: u32 = 1;
+    const DRM_SYNCOBJ_WAIT_FLAGS_WAIT_ALL: u32 = 1;
+    const DRM_SYNCOBJ_WAIT_FLAGS_WAIT_FOR_SUBMIT: u32 = 2;
 
     struct DrmVersion = "struct drm_version", DRM_IOCTL_VERSION = WR(DRM, 0x00) {
         version_major: i32,
@@ -46,5 +49,59 @@ declare! {
         handle: u32,
         flags: u32,
         fd: i32,
+    }
+
+    struct DrmSyncobjCreate = "struct drm_syncobj_create", DRM_IOCTL_SYNCOBJ_CREATE = WR(DRM, 0xbf) {
+        handle: u32,
+        flags: u32,
+    }
+
+    struct DrmSyncobjDestroy = "struct drm_syncobj_destroy", DRM_IOCTL_SYNCOBJ_DESTROY = WR(DRM, 0xc0) {
+        handle: u32,
+        pad: u32,
+    }
+
+    struct DrmSyncobjHandleToFd = "struct drm_syncobj_handle", DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD = WR(DRM, 0xc1) {
+        handle: u32,
+        flags: u32,
+        fd: i32,
+        pad: u32,
+    }
+
+    struct DrmSyncobjFdToHandle = "struct drm_syncobj_handle", DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE = WR(DRM, 0xc2) {
+        handle: u32,
+        flags: u32,
+        fd: i32,
+        pad: u32,
+    }
+
+    struct DrmSyncobjReset = "struct drm_syncobj_array", DRM_IOCTL_SYNCOBJ_RESET = WR(DRM, 0xc4) {
+        handles: u64,
+        count_handles: u32,
+        pad: u32,
+    }
+
+    struct DrmSyncobjSignal = "struct drm_syncobj_array", DRM_IOCTL_SYNCOBJ_SIGNAL = WR(DRM, 0xc5) {
+        handles: u64,
+        count_handles: u32,
+        pad: u32,
+    }
+
+    struct DrmSyncobjTimelineWait = "struct drm_syncobj_timeline_wait", DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT = WR(DRM, 0xca) {
+        handles: u64,
+        points: u64,
+        timeout_nsec: i64,
+        count_handles: u32,
+        flags: u32,
+        first_signaled: u32,
+        pad: u32,
+        deadline_nsec: u64,
+    }
+
+    struct DrmSyncobjTimelineSignal = "struct drm_syncobj_timeline_array", DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL = WR(DRM, 0xcd) {
+        handles: u64,
+        points: u64,
+        count_handles: u32,
+        flags: u32,
     }
 }

@@ -22,7 +22,10 @@
 mod event;
 mod memory;
 mod pool;
+mod semaphore;
 
+pub use crate::callback::Hold;
 pub use event::{EventPage, Record, SharedEvent, SharedPages};
 pub use kfd::{Fd, dmabuf::DmaBuf};
 pub use memory::{Export, Extent, Import};
+pub use semaphore::{Semaphore, SemaphoreKind};

@@ -108,6 +108,8 @@ impl Drawing {
             Parameters::Free(block) => {
                 ("MEM_FREE", vec![self.detail(0, format!("{:#x}", block.address().get()))])
             }
+            Parameters::Semaphores(lists) if lists.are_waits => ("EXT_SEMAPHORE_WAIT", vec![]),
+            Parameters::Semaphores(_) => ("EXT_SEMAPHORE_SIGNAL", vec![]),
             Parameters::Batch(_, operations) => {
                 ("BATCH_MEM_OP", vec![self.detail(0, format!("{} operations", operations.len()))])
             }

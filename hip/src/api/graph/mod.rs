@@ -19,6 +19,7 @@ mod model;
 mod nodes;
 mod objects;
 mod outline;
+mod semaphores;
 mod structure;
 mod transfer;
 mod work;

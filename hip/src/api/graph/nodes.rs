@@ -6,7 +6,7 @@ use super::{
     executable::patch,
     kernel,
     model::Graph,
-    transfer,
+    semaphores, transfer,
     work::{Parameters, Work},
 };
 use crate::{
@@ -89,9 +89,8 @@ unsafe fn any(site: Site, parameters: &hipGraphNodeParams) -> Result<Work> {
             hipGraphNodeTypeEventRecord => record(of.event),
             hipGraphNodeTypeMemAlloc | hipGraphNodeTypeMemFree => Err(hipErrorNotSupported
                 .because("a node that allocates or frees memory cannot be changed")),
-            hipGraphNodeTypeExtSemaphoreSignal | hipGraphNodeTypeExtSemaphoreWait => {
-                Err(hipErrorNotSupported.because("external semaphores are not implemented"))
-            }
+            hipGraphNodeTypeExtSemaphoreSignal => semaphores::make(false, Some(&of.semaphores)),
+            hipGraphNodeTypeExtSemaphoreWait => semaphores::make(true, Some(&of.semaphores)),
             kind => Err(hipErrorInvalidValue
                 .because(format_args!("hipGraphNodeParams cannot describe a {kind:?}"))),
         }

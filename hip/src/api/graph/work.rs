@@ -1,6 +1,8 @@
 //! What a node does.
 
-use super::{allocation::Allocation, block::Block, kernel::Launch, model::Owned};
+use super::{
+    allocation::Allocation, block::Block, kernel::Launch, model::Owned, semaphores::Semaphores,
+};
 use crate::{api::stream_work::BatchOperation, types::*};
 use rt_core::{
     Device,
@@ -36,6 +38,7 @@ pub enum Parameters {
     Allocate(Box<Allocation>),
     Free(Arc<Block>),
     Batch(hipCtx_t, Box<[BatchOperation]>),
+    Semaphores(Semaphores),
 }
 
 /// Why an executable's node cannot take on other work.
@@ -68,6 +71,10 @@ impl Work {
             Parameters::Allocate(_) => hipGraphNodeTypeMemAlloc,
             Parameters::Free(_) => hipGraphNodeTypeMemFree,
             Parameters::Batch(..) => hipGraphNodeTypeBatchMemOp,
+            Parameters::Semaphores(Semaphores { are_waits: true, .. }) => {
+                hipGraphNodeTypeExtSemaphoreWait
+            }
+            Parameters::Semaphores(_) => hipGraphNodeTypeExtSemaphoreSignal,
         }
     }
 

@@ -10,10 +10,11 @@ mod handle;
 mod memory;
 mod pages;
 mod pool;
+mod semaphore;
 mod socket;
 
-pub(crate) use event::Interprocess;
-pub use {event::*, external::*, memory::*, pool::*};
+pub(crate) use {event::Interprocess, semaphore::Steps};
+pub use {event::*, external::*, memory::*, pool::*, semaphore::*};
 
 use crate::{Error, types::hipErrorOperatingSystem};
 

@@ -1,6 +1,6 @@
 //! Opening and mapping the device nodes.
 
-use super::{Answer, Call, Common, ProcessId, process::Context, refuse};
+use super::{Answer, Call, Common, ProcessId, process::Context, refuse, syncobj::SyncObject};
 use crate::memory::{Buffer, PAGE, SparseFile};
 use crate::topology::{gpu_id, render_minor};
 use crate::{FileId, FileKind, OpenFile, Rule};
@@ -17,9 +17,19 @@ pub(super) const DOORBELL_BYTES: u64 = 8 << 10;
 pub(super) const EVENT_PAGE_BYTES: u64 = KFD_SIGNAL_EVENT_LIMIT as u64 * 8;
 
 pub(super) enum File {
-    Kfd { opener: ProcessId },
+    Kfd {
+        opener: ProcessId,
+    },
     Render(Render),
-    DmaBuf { buffer: Arc<Buffer>, memfd: SparseFile },
+    DmaBuf {
+        buffer: Arc<Buffer>,
+        memfd: SparseFile,
+    },
+    /// Keeping the file stops its id from being used again.
+    SyncObject {
+        object: SyncObject,
+        _memfd: SparseFile,
+    },
 }
 
 pub(super) struct Render {
@@ -31,6 +41,7 @@ pub(super) struct Render {
     /// The buffers that can be mapped through this file, by offset.
     pub mappable: BTreeMap<u64, Weak<Buffer>>,
     pub gem_handles: BTreeMap<u32, Arc<Buffer>>,
+    pub sync_objects: BTreeMap<u32, SyncObject>,
 }
 
 impl Render {
@@ -56,7 +67,7 @@ impl File {
     pub fn opener(&self) -> Option<ProcessId> {
         match self {
             Self::Kfd { opener } | Self::Render(Render { opener, .. }) => Some(*opener),
-            Self::DmaBuf { .. } => None,
+            Self::DmaBuf { .. } | Self::SyncObject { .. } => None,
         }
     }
 
@@ -108,6 +119,7 @@ impl Common {
             File::Kfd { .. } => FileKind::Kfd,
             File::Render(render) => FileKind::Render { minor: render_minor(render.gpu) },
             File::DmaBuf { .. } => FileKind::DmaBuf,
+            File::SyncObject { .. } => return None,
         })
     }
 
@@ -156,6 +168,7 @@ impl Call<'_> {
             next_offset: FIRST_BUFFER_OFFSET,
             mappable: BTreeMap::new(),
             gem_handles: BTreeMap::new(),
+            sync_objects: BTreeMap::new(),
         };
         self.common.files.insert(memfd.id, File::Render(render));
         Ok(memfd)

@@ -110,6 +110,14 @@ impl Call<'_> {
             AmdgpuGemMmap => |call, args| call.gem_mmap(file, args),
             AmdgpuGemOp => |call, args| call.gem_op(file, args),
             AmdgpuGemMetadata => |call, args| call.gem_metadata(file, args),
+            DrmSyncobjCreate => |call, args| call.sync_create(file, args),
+            DrmSyncobjDestroy => |call, args| call.sync_destroy(file, args),
+            DrmSyncobjHandleToFd => |call, args| call.sync_export(file, args),
+            DrmSyncobjFdToHandle => |call, args| call.sync_import(file, args),
+            DrmSyncobjReset => |call, args| call.sync_replace(file, args.handles, args.count_handles, None),
+            DrmSyncobjSignal => |call, args| call.sync_replace(file, args.handles, args.count_handles, Some(0)),
+            DrmSyncobjTimelineSignal => |call, args| call.sync_add_points(file, args),
+            DrmSyncobjTimelineWait => |call, args| call.sync_wait(file, args),
         }
     }
 

@@ -10,6 +10,7 @@ mod process;
 mod queue;
 mod scheduler;
 mod svm;
+mod syncobj;
 mod virtual_time;
 
 pub(crate) use event::{Events, WaitId};

@@ -81,6 +81,20 @@ pub(crate) fn batch(stream: &Stream, operations: &[BatchOperation], mask: u64) -
     add(stream, nodes::batch(stream.device(), hipCtx_t(0), operations, mask)?)
 }
 
+/// Records signals of external semaphores, or waits for them.
+///
+/// # Safety
+///
+/// Each array is null, or is as long as the count says.
+pub(crate) unsafe fn semaphores(
+    stream: &Stream,
+    are_waits: bool,
+    lists: hipExternalSemaphoreSignalNodeParams,
+) -> Result {
+    // SAFETY: passed on to the caller.
+    add(stream, unsafe { super::semaphores::make(are_waits, Some(&lists)) }?)
+}
+
 /// Records an allocation of `device`'s memory that `peers` may use too, and gives its address.
 pub(crate) fn allocate(
     stream: &Stream,
