@@ -11,7 +11,7 @@ fn a_bad_name_or_key_is_refused_with_what_would_do() {
         ("direct:window=1", "has no keys"),
         (
             "priority:windo=1",
-            "the keys are deadline, limit, patience, priority, suspend, weight, window",
+            "the keys are deadline, limit, linger, patience, priority, suspend, weight, window",
         ),
         (
             "priority:window=0",

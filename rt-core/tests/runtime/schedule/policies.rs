@@ -55,3 +55,40 @@ fn fair_shares_time_by_weight_and_not_by_count() {
     }
     assert!((used[0] / used[1] / 3.0 - 1.0).abs() < 0.05, "{used:?}, {left:?}");
 }
+
+#[test]
+fn priority_suspends_lower_work_once_for_a_burst() {
+    let (rig, _) = under_named("priority:suspend=1,linger=5ms");
+    let (batch, urgent) = (rig.device.stream(), stream_of(&rig, Priority::High));
+    let out = rig.device.alloc_pinned::<u32>(1).unwrap();
+    let gate = rig.gate(&batch);
+    for value in 1..=3 {
+        rig.store(&urgent, out.address(), value);
+        urgent.synchronize().unwrap();
+        rig.runtime.flush_scheduling();
+    }
+    gate.open();
+    batch.synchronize().unwrap();
+    let updates = rig.host.take_trace().into_iter().filter_map(|record| match record {
+        Record::UpdateQueue { active, .. } => Some(active),
+        _ => None,
+    });
+    assert_eq!(updates.collect::<Vec<_>>(), [false, true]);
+}
+
+#[test]
+fn partition_gives_streams_their_units_and_the_others_the_rest() {
+    for (policy, expected) in [
+        ("partition", [[0xff00_0000, !0, !0], [0x00ff_ffff, 0, 0]]),
+        ("partition:units.1=32-39", [[0, 0xff, 0], [!0, !0xff, !0]]),
+    ] {
+        let (rig, _) = under_named(policy);
+        let (batch, urgent) = (rig.device.stream(), stream_of(&rig, Priority::High));
+        store_on(&rig, &[&batch, &urgent, &batch, &urgent]);
+        let masks = rig.host.take_trace().into_iter().filter_map(|record| match record {
+            Record::CuMask { mask, .. } => Some(mask),
+            _ => None,
+        });
+        assert_eq!(masks.collect::<Vec<_>>(), expected);
+    }
+}
