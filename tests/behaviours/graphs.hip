@@ -431,7 +431,8 @@ CASE(a_thousand_dependent_increments_replay_exactly) {
     CHECK(hipStreamSynchronize(stream));
   }
   SEE(counter.read()[0], 1000 * (warm_ups + replays));
-  if (!on_amd) SEE(allocated, 0);
+  // A scheduling policy is given its lists of work on the heap.
+  if (!on_amd && !getenv("BELLPULL_SCHEDULER")) SEE(allocated, 0);
 }
 
 // An edit that looked at the whole graph, or at all of a node's edges, would outlast the time limit.

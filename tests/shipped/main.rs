@@ -8,6 +8,7 @@ mod dist;
 mod examples;
 mod library;
 mod programs;
+mod scheduling;
 mod spirv;
 mod tools;
 mod traces;
