@@ -54,15 +54,17 @@ mod tests {
     #[ignore = "needs ruff and mypy"]
     fn the_scripts_are_tidy_and_typed() -> Result<()> {
         let bin = conda::install(&["ruff", "mypy", "numpy"])?.join("bin");
-        let scripts = [SCRIPT, "tests/shipped/traces/pm4.py"];
+        let scripts =
+            Command::new("git").args(["ls-files", "*.py"]).current_dir(workspace()).read()?;
+        assert!(scripts.contains(SCRIPT));
         for check in [
             "ruff check --no-cache",
             "ruff format --no-cache --check --line-length=100",
-            "mypy --strict --cache-dir=/dev/null --ignore-missing-imports",
+            "mypy --strict --cache-dir=/dev/null --ignore-missing-imports --no-namespace-packages",
         ] {
             let mut words = check.split(' ');
             let tool = bin.join(words.next().unwrap_or_default());
-            Command::new(tool).args(words).args(scripts).current_dir(workspace()).read()?;
+            Command::new(tool).args(words).args(scripts.lines()).current_dir(workspace()).read()?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod compile;
 pub mod conda;
 pub mod debian;
 mod process;
+pub mod python;
 pub mod tinygrad;
 
 pub use cache::cached;

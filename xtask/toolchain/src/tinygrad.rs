@@ -1,6 +1,6 @@
 //! tinygrad, whose direct backend opens /dev/kfd and writes its own packets.
 
-use crate::{Llvm, Run, cached, conda, workspace};
+use crate::{Llvm, Run, cached, python, workspace};
 use anyhow::Result;
 use std::path::PathBuf;
 use std::process::Command;
@@ -9,7 +9,7 @@ const VERSION: &str = "0.14.0";
 
 /// Runs a script of the workspace in a Python that has NumPy, and tinygrad set to that backend.
 pub fn command(script: &str) -> Result<Command> {
-    let python = conda::install(&["python=3.12", "pip"])?.join("bin/python");
+    let python = python::interpreter()?;
     let packages = cached(&format!("pypi/tinygrad-{VERSION}"), |folder| {
         let mut pip = Command::new(&python);
         pip.args(["-m", "pip", "install", &format!("tinygrad=={VERSION}"), "numpy", "--target"]);

@@ -6,7 +6,11 @@ mod gtest;
 mod journal;
 mod llama;
 mod progress;
+mod python;
 mod rocblas;
+mod rocfft;
+mod rocprim;
+mod rocrand;
 mod sample;
 mod sid;
 mod simulator;
@@ -55,6 +59,20 @@ enum Name {
     Llama,
     /// rocBLAS's quick tests
     Rocblas,
+    /// The tests of rocRAND and hipRAND
+    Rocrand,
+    /// rocPRIM's scans, reductions and sorts
+    Rocprim,
+    /// rocFFT's small transforms, which it compiles with hipRTC
+    Rocfft,
+    /// A vector add, a softmax and matrix multiplies in Triton
+    Triton,
+    /// A small model that IREE compiles
+    Iree,
+    /// tinygrad's own tests, with DEV=HIP
+    Tinygrad,
+    /// Allocating, loading, launching and copying with hip-python
+    HipPython,
 }
 
 impl Name {
@@ -63,6 +81,13 @@ impl Name {
         match self {
             Self::Llama => llama::suite(simulator),
             Self::Rocblas => rocblas::suite(simulator),
+            Self::Rocrand => rocrand::suite(simulator),
+            Self::Rocprim => rocprim::suite(simulator),
+            Self::Rocfft => rocfft::suite(simulator),
+            Self::Triton => python::triton(simulator),
+            Self::Iree => python::iree(simulator),
+            Self::Tinygrad => python::tinygrad(simulator),
+            Self::HipPython => python::hip_python(simulator),
         }
     }
 }

@@ -11,7 +11,7 @@ use std::io::{BufReader, Read};
 use std::time::Duration;
 use toolchain::{cached, debian::Suite::Sid};
 
-const SAMPLE: usize = 800;
+const SAMPLE: usize = 2000;
 /// Of M × N × K × batch count, where a dimension that a function lacks is 128.
 const LARGEST: i64 = 1 << 23;
 

@@ -44,7 +44,7 @@ impl Simulator {
         let (ours, theirs) = (tempfile::tempdir()?, tempfile::tempdir()?);
         let mut batch = (program.start)(cases, theirs.path())?;
         let mut simulator = Command::new(&self.bellpull);
-        simulator.args(["sim", "--gpu", program.gpus]).current_dir(theirs.path());
+        simulator.args(["sim", "--threads=1", "--gpu", program.gpus]).current_dir(theirs.path());
         Evidence::request(&mut simulator, ours.path());
         match runtime {
             Runtime::Ours => simulator.arg("--").arg(&self.bellpull).arg("run"),

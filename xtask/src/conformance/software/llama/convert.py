@@ -26,7 +26,9 @@ def read_weights(file: Path) -> dict[str, Weights]:
                 sys.exit(f"{name} is {entry['dtype']}, not BF16")
             first, end = entry["data_offsets"]
             halves = np.frombuffer(data, np.uint16, (end - first) // 2, start + first)
-            weights[name] = (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
+            weights[name] = (
+                (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
+            )
     return weights
 
 
