@@ -6,13 +6,12 @@
 
 use crate::{
     Result,
-    hazards::{self, Announcement, Hazards, Use},
+    hazards::{self, Announcement, Use},
     thread,
     types::*,
 };
 use core::{
-    ops::Deref,
-    ptr,
+    ptr::{self, NonNull},
     sync::atomic::{AtomicPtr, AtomicUsize, Ordering::*},
 };
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -65,25 +64,23 @@ pub struct Table<T> {
 }
 
 struct Slot<T> {
-    /// While the slot is vacant, a number that no lookup of it has: one with another index.
+    /// While the slot is vacant, a number that no lookup of it has: one with another place in a chunk.
     handle: AtomicUsize,
     /// From `Arc::into_raw`. It is stored before the handle, and belongs to the slot until that goes.
     object: AtomicPtr<T>,
 }
 
-/// A live object, borrowed without touching its reference count.
-pub struct Borrowed<T> {
-    object: *const T,
-    _announcement: Announcement<'static>,
-}
-
-impl<T> Deref for Borrowed<T> {
-    type Target = T;
-
-    #[inline]
-    fn deref(&self) -> &T {
-        // SAFETY: the handle was live after it was announced, so its object outlasts the announcement.
-        unsafe { &*self.object }
+impl<T> Slot<T> {
+    #[inline(always)]
+    fn object_of(&self, handle: usize) -> Option<NonNull<T>> {
+        // In this order: if the handle is live after the load, the slot had not been reused before it.
+        let object = self.object.load(Acquire);
+        if self.handle.load(SeqCst) != handle {
+            return None;
+        }
+        // SAFETY: a live slot has an object.
+        unsafe { core::hint::assert_unchecked(!object.is_null()) };
+        NonNull::new(object)
     }
 }
 
@@ -134,7 +131,7 @@ impl<T: Send + Sync + 'static> Table<T> {
         if index.is_multiple_of(CHUNK) {
             // SAFETY: a slot is two atomics, of which zero is a value.
             let slots = unsafe { Box::<[Slot<T>; CHUNK]>::new_zeroed().assume_init() };
-            // Zero has another index than any slot but the table's first.
+            // Zero has another place than any slot but a chunk's first.
             slots[0].handle.store(!index, Relaxed);
             chunk.store(Box::into_raw(slots), Release);
         }
@@ -142,29 +139,33 @@ impl<T: Send + Sync + 'static> Table<T> {
         Ok(index)
     }
 
-    /// The calling thread must not be borrowing anything else for the same use.
+    /// A live object, which lasts for as long as the announcement's `word` keeps its handle.
     #[inline(always)]
     pub fn borrow(
         &self,
-        hazards: &'static Hazards,
+        announcement: &Announcement,
         word: Use,
         handle: usize,
-    ) -> Option<Borrowed<T>> {
-        let slot = self.slot(handle)?;
-        let announcement = hazards.announce(word, handle);
-        // In this order: if the handle is live after the load, the slot had not been reused before it.
-        let object = slot.object.load(Acquire);
-        let is_live = slot.handle.load(SeqCst) == handle;
-        is_live.then_some(Borrowed { object, _announcement: announcement })
+    ) -> Option<NonNull<T>> {
+        announcement.add(word, handle);
+        // Few tables outgrow their first chunk, which is quicker to reach.
+        // SAFETY: a chunk is null, or lasts for ever.
+        let first = unsafe { self.chunks[0].load(Acquire).as_ref() }?;
+        if let Some(object) = first[handle % CHUNK].object_of(handle) {
+            return Some(object);
+        }
+        core::hint::cold_path();
+        self.slot(handle)?.object_of(handle)
     }
 
     pub fn find(&self, handle: usize) -> Option<Arc<T>> {
-        let borrowed = self.borrow(thread::hazards(), Use::Brief, handle)?;
+        let announcement = thread::hazards().brief();
+        let object = self.borrow(&announcement, Use::Object, handle)?.as_ptr();
 
         // SAFETY: the pointer came from `Arc::into_raw`, and that reference has not been dropped.
         unsafe {
-            Arc::increment_strong_count(borrowed.object);
-            Some(Arc::from_raw(borrowed.object))
+            Arc::increment_strong_count(object);
+            Some(Arc::from_raw(object))
         }
     }
 

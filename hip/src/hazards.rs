@@ -20,13 +20,11 @@ pub struct Hazards {
     has_thread: AtomicBool,
 }
 
-/// Which word a use takes.
+/// Which of an [`Announcement`]'s words a handle takes.
 #[derive(Clone, Copy)]
 pub enum Use {
-    /// Just long enough to take a reference count.
-    Brief,
+    Object,
     Stream,
-    Function,
 }
 
 /// Every thread's, and those that ended threads left for later ones.
@@ -65,21 +63,35 @@ impl Hazards {
         hazards
     }
 
-    #[inline]
-    pub fn announce(&self, word: Use, handle: usize) -> Announcement<'_> {
-        let word = &self.handles[word as usize];
-        word.store(handle, SeqCst);
-        Announcement(word)
+    /// For one object, just long enough to take a reference count.
+    #[inline(always)]
+    pub fn brief(&self) -> Announcement<'_> {
+        Announcement([&self.handles[0], &self.handles[0]])
+    }
+
+    /// For a stream and one object, for the length of a call that never waits.
+    #[inline(always)]
+    pub fn steady(&self) -> Announcement<'_> {
+        Announcement([&self.handles[1], &self.handles[2]])
     }
 }
 
-/// Keeps a handle's object alive, if the handle was live after this was made.
-pub struct Announcement<'a>(&'a AtomicUsize);
+/// Keeps the object of each of its handles alive, if the handle was live after it was added.
+pub struct Announcement<'a>([&'a AtomicUsize; 2]);
+
+impl Announcement<'_> {
+    /// Each word takes one handle.
+    #[inline(always)]
+    pub fn add(&self, word: Use, handle: usize) {
+        self.0[word as usize].store(handle, SeqCst);
+    }
+}
 
 impl Drop for Announcement<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.0.store(0, Release);
+        self.0[0].store(0, Release);
+        self.0[1].store(0, Release);
         // If this misses the flag, any thread's next call sees it.
         if ANY_DEFERRED.load(Relaxed) {
             drop_deferred();
@@ -101,6 +113,7 @@ pub fn retire<T: Send + 'static>(handle: usize, object: T) {
 }
 
 #[cold]
+#[inline(never)]
 fn drop_deferred() {
     let mut deferred = lock(&DEFERRED);
     let unused: Vec<_> = deferred.extract_if(.., |(handle, _)| !is_announced(*handle)).collect();

@@ -10,6 +10,8 @@
 #[macro_use]
 mod error;
 #[macro_use]
+mod steady;
+#[macro_use]
 mod boundary;
 #[macro_use]
 mod unsupported;

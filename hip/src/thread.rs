@@ -116,14 +116,20 @@ pub fn hazards() -> &'static Hazards {
     with(|thread| thread.hazards.get()).unwrap_or_else(adopt)
 }
 
-/// What a launch needs of the thread: its hazards if it has any yet, its device and its own stream.
-/// The launch counts as a success from here on, unless another result is recorded.
+/// The thread's hazards, if it has any yet. The call counts as a success from here on, unless another
+/// result is recorded.
 #[inline(always)]
-pub fn begin_launch() -> (Option<&'static Hazards>, usize, usize) {
+pub fn begin_steady_call() -> Option<&'static Hazards> {
     with(|thread| {
         thread.last_result.set(hipSuccess);
-        (thread.hazards.get(), thread.device.get(), thread.own_stream.get())
+        thread.hazards.get()
     })
+}
+
+/// The handle that `hipStreamPerThread` last stood for on the thread's device, or zero.
+#[inline(always)]
+pub fn own_stream() -> usize {
+    with(|thread| thread.own_stream.get())
 }
 
 pub fn remember_own_stream(handle: usize) {

@@ -173,3 +173,29 @@ unsafe fn write_pointers(fields: &[Field], pointers: &[*const c_void], to: NonNu
             .is_some()
     })
 }
+
+/// The same for fields of 4 or 8 bytes, in few enough registers to be inlined.
+///
+/// # Safety
+///
+/// As for [`RawArguments::write`].
+#[inline(always)]
+pub(crate) unsafe fn write_words(
+    fields: &[Field],
+    pointers: *const *const c_void,
+    to: NonNull<u8>,
+) -> bool {
+    // Counting down saves a register, and a comparison in each turn.
+    let mut left = fields.len();
+    while left != 0 {
+        left -= 1;
+        // SAFETY: there is a pointer for each field, and the caller promises the rest.
+        unsafe {
+            let Some(value) = NonNull::new(pointers.add(left).read().cast_mut()) else {
+                return false;
+            };
+            fields.get_unchecked(left).write_word(to, value.cast());
+        }
+    }
+    true
+}

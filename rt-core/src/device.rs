@@ -37,6 +37,9 @@ pub struct Device {
     runtime: Runtime,
 }
 
+/// Tells a device from all others that exist, without keeping it. None has zero.
+pub(crate) type DeviceKey = usize;
+
 pub(crate) struct DeviceState {
     index: usize,
     found: Found,
@@ -115,6 +118,11 @@ impl Device {
     #[inline]
     pub fn index(&self) -> usize {
         self.state.index
+    }
+
+    #[inline(always)]
+    pub(crate) fn key(&self) -> DeviceKey {
+        Arc::as_ptr(&self.state).addr()
     }
 
     /// What code must be compiled for, such as `gfx90a:sramecc+:xnack-`.

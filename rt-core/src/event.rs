@@ -31,6 +31,10 @@ impl Event {
         &self.marker
     }
 
+    pub(crate) fn marker_mut(&mut self) -> &mut Arc<Marker> {
+        &mut self.marker
+    }
+
     /// The device of its stream.
     pub fn device(&self) -> &Device {
         &self.device

@@ -26,6 +26,8 @@ pub(crate) struct Generation {
     /// What every kernel acquires. gfx12 caches coherent host memory (linux: gmc_v12_0.c), so AMD's
     /// runtime acquires from the system there (M9).
     pub kernel_acquire: Scope,
+    /// Whether L2 keeps coherent host memory (M9).
+    pub caches_host_memory: bool,
     /// Whether a grid's blocks meet in the global wave sync unit, rather than through atomics (Q23).
     pub gws_barrier: bool,
     /// Whether SDMA may only upload, and never wait. gfx90a's first engine has a RAS fault in the
@@ -49,6 +51,7 @@ const GFX90A: Generation = Generation {
     vgpr_bytes_per_cu: &[512 * KIB],
     end_of_pipe_buffer: true,
     kernel_acquire: Scope::Agent,
+    caches_host_memory: false,
     gws_barrier: true,
     sdma_only_uploads: true,
     snooped_vram: false,
@@ -60,6 +63,7 @@ const GFX90A: Generation = Generation {
 const GFX950: Generation = Generation {
     versions: 9_05_00..=9_05_00,
     runs: 9_04_02..=9_05_00,
+    caches_host_memory: true,
     gws_barrier: false,
     sdma_only_uploads: false,
     snooped_vram: true,
@@ -72,6 +76,7 @@ const GFX942: Generation = Generation {
     versions: 9_04_02..=9_04_02,
     runs: 9_04_02..=9_04_02,
     end_of_pipe_buffer: false,
+    caches_host_memory: false,
     ..GFX950
 };
 
@@ -102,6 +107,7 @@ const GFX12_0: Generation = Generation {
     vgpr_bytes_per_cu: &[384 * KIB],
     end_of_pipe_buffer: true,
     kernel_acquire: Scope::System,
+    caches_host_memory: true,
     gws_barrier: false,
     sdma_only_uploads: false,
     snooped_vram: false,

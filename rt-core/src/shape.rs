@@ -75,8 +75,8 @@ impl Shape {
 
     #[inline(always)]
     pub(crate) fn block_threads(&self) -> u64 {
-        let [x, y, z] = self.block.map(u64::from);
-        (x * y).saturating_mul(z)
+        let [x, y, z] = self.block;
+        (u64::from(x) * u64::from(y)).saturating_mul(z.into())
     }
 
     /// The blocks along each axis, whole or not; the threads of a block; and its dynamic shared bytes.
@@ -96,7 +96,8 @@ impl Shape {
     /// Whole only for a shape that has [`grid_threads`](Self::grid_threads).
     #[inline(always)]
     pub(crate) fn workgroup_size(&self) -> [u16; 3] {
-        self.block.map(|size| size as u16)
+        let [x, y, z] = self.block;
+        [x as u16, y as u16, z as u16]
     }
 
     #[inline(always)]
@@ -112,11 +113,13 @@ impl Shape {
     #[inline(always)]
     pub(crate) fn grid_threads(&self, max_block_threads: u32) -> Option<[u32; 3]> {
         let [x, y, z] = self.grid();
-        let fits = (x | y | z) >> 32 == 0
-            && x != 0
-            && y != 0
-            && z != 0
-            && self.block_threads().wrapping_sub(1) < max_block_threads.into();
+        // One less than zero does not fit in 32 bits either.
+        let below = x.wrapping_sub(1) | y.wrapping_sub(1) | z.wrapping_sub(1);
+        // An empty block makes an empty grid. Within the first limit, the last product cannot overflow.
+        let ([width, height, depth], limit) = (self.block, u64::from(max_block_threads));
+        let slice = u64::from(width) * u64::from(height);
+        let fits =
+            (x | y | z | below) >> 32 == 0 && slice <= limit && slice * u64::from(depth) <= limit;
         fits.then_some([x as u32, y as u32, z as u32])
     }
 

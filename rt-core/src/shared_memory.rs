@@ -35,7 +35,7 @@ pub(crate) trait SharedMemory {
 }
 
 impl SharedMemory for Buffer {
-    #[inline]
+    #[inline(always)]
     fn place<T>(&self, offset: usize) -> NonNull<T> {
         debug_assert_ne!(self.kind().placement, Placement::Vram);
         assert!(offset + size_of::<T>() <= self.size() && offset.is_multiple_of(align_of::<T>()));

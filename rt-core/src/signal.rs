@@ -28,15 +28,24 @@ impl<'a> SignalAt<'a> {
         self.value().store(value, Release);
     }
 
+    /// Makes a signal that has been [`reset`](Self::reset) before await completion again.
+    #[inline(always)]
+    pub fn arm(self) {
+        self.value().store(1, Release);
+    }
+
     /// How packets name it.
+    #[inline]
     pub fn handle(self) -> GpuAddress {
         self.0.address() + self.1 as u64
     }
 
+    #[inline]
     pub fn value_address(self) -> GpuAddress {
         self.handle() + offset_of!(AmdSignal, value) as u64
     }
 
+    #[inline]
     pub fn value(self) -> &'a AtomicU64 {
         self.0.u64_at(self.1 + offset_of!(AmdSignal, value))
     }
@@ -87,16 +96,19 @@ impl Signal {
     }
 
     /// Uses a completed signal again.
+    #[inline]
     pub fn rearm(&mut self) {
-        self.at().value().store(1, Release);
+        self.at().arm();
     }
 
     /// How AQL packets name it.
+    #[inline]
     pub fn handle(&self) -> GpuAddress {
         self.at().handle()
     }
 
     /// Where its value is. SDMA's polls and fences reach only the low word (Q19).
+    #[inline]
     pub fn value_address(&self) -> GpuAddress {
         self.at().value_address()
     }
@@ -106,6 +118,7 @@ impl Signal {
         self.at().value().store(0, Release);
     }
 
+    #[inline]
     pub fn is_done(&self) -> bool {
         self.at().value().load(Acquire) == 0
     }

@@ -230,6 +230,7 @@ impl Runtime {
         }
         let kernels = self.device(device).map(|device| device.kernels_in_flight());
         let failure = Failure { device, cause, kernels: kernels.unwrap_or_default() };
+        self.devices().for_each(|device| device.null_stream().end_steady_work());
         self.0.failure.call_once(|| Arc::new(failure));
         if let Some(system) = self.0.system.get() {
             // If this fails, sleepers find out when their nap ends.

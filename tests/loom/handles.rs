@@ -45,7 +45,8 @@ impl Drop for Owner {
 impl Slot {
     /// Mirrors `Table::borrow`, and uses the object.
     fn borrow(&self, hazards: &Hazards, checks_first: bool) {
-        let _announcement = hazards.announce(Use::Stream, FIRST);
+        let announcement = hazards.steady();
+        announcement.add(Use::Stream, FIRST);
         let is_live = || self.handle.load(SeqCst) == FIRST;
         let was_live = checks_first.then(is_live);
         let object = self.object.load(Acquire);
@@ -72,7 +73,7 @@ fn destroy_during_a_call(checks_first: bool) {
             first_is_freed: Cell::new(false),
         });
         let hazards = Hazards::adopt(|| ());
-        let any_call = move || drop(hazards.announce(Use::Brief, SECOND));
+        let any_call = move || hazards.brief().add(Use::Object, SECOND);
         any_call();
 
         let user = spawn(&slot, move |slot| slot.borrow(hazards, checks_first));

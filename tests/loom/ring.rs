@@ -67,7 +67,7 @@ impl Queue {
         self.doorbell.store(index + 1, Relaxed);
     }
 
-    /// Mirrors `Ring::push_with_arguments`, and the writing of them.
+    /// Mirrors `Ring::push_steady`, and the writing of them.
     fn launch(&self, index: usize) {
         self.arguments.set(index + 1);
         self.publish(index);

@@ -74,7 +74,7 @@ fn reuse(minds_holders: bool) {
             firmware.join().unwrap();
             awaited.is_done()
         });
-        // Mirrors `Ring::retire` and `Ring::prepare_marker`.
+        // Mirrors `Ring::retire` and `Marker::rearm`.
         let is_spare =
             signal.is_done() && (!minds_holders || loom::sync::Arc::get_mut(&mut marker).is_some());
         if is_spare {

@@ -36,6 +36,7 @@ const CALL: &[Removal] = &[("all", "()")];
 type Site = (&'static str, &'static str, &'static str, &'static str, &'static [Removal]);
 
 const RING: &str = "queue/ring.rs";
+const MARKERS: &str = "queue/ring/markers.rs";
 const BATCH: &str = "queue/ring/batch.rs";
 const PM4: &str = "queue/pm4.rs";
 const NEXT_ACQUIRES: &str = "self.acquire_from_system()";
@@ -48,13 +49,14 @@ const SITES: &[Site] = &[
     ("a queue's first kernel", RING, "acquire: Scope::System", "Scope::System", TO_AGENT),
     ("gfx12 kernel", RING, "", "device.generation().kernel_acquire", TO_AGENT),
     ("acquire of a copy from the host", "stream/launch.rs", "", "state.ring.acquire_from_system()", CALL),
-    ("marker", RING, "fn push_marker", "Fences::SYSTEM", HEADER),
-    ("acquire after a marker", RING, "fn push_marker", NEXT_ACQUIRES, CALL),
-    ("wait", RING, "fn push_wait", ONLY_BARRIER, &[BARRIER]),
-    ("acquire after a wait", RING, "fn push_wait", NEXT_ACQUIRES, CALL),
-    ("pause", RING, "fn push_pause", "Fences::SYSTEM", HEADER),
-    ("resumption", RING, "fn push_pause", ONLY_BARRIER, &[BARRIER]),
-    ("acquire after a resumption", RING, "fn push_barrier", NEXT_ACQUIRES, CALL),
+    ("acquire of a steady copy from the host", "stream/steady.rs", "", "queue.ring.acquire_from_system()", CALL),
+    ("marker", MARKERS, "fn push_marker(", "Fences::SYSTEM", HEADER),
+    ("acquire after a marker", MARKERS, "fn push_marker(", NEXT_ACQUIRES, CALL),
+    ("wait", MARKERS, "fn push_wait(", ONLY_BARRIER, &[BARRIER]),
+    ("acquire after a wait", MARKERS, "fn push_wait(", NEXT_ACQUIRES, CALL),
+    ("pause", MARKERS, "fn push_pause", "Fences::SYSTEM", HEADER),
+    ("resumption", MARKERS, "fn push_pause", ONLY_BARRIER, &[BARRIER]),
+    ("acquire after a resumption", MARKERS, "fn push_barrier", NEXT_ACQUIRES, CALL),
     ("start of a cooperative launch", "stream/cooperative.rs", "", ONLY_BARRIER, &[BARRIER]),
     ("end of a cooperative launch", "stream/cooperative.rs", "", "Fences::SYSTEM", HEADER),
     ("marker before a value write", "stream/value.rs", "fn write_value", "self.tail()", &[("all", "Ok(None)")]),
@@ -68,11 +70,11 @@ const SITES: &[Site] = &[
     ("graph kernel", "graph/layout.rs", "", "Fences { barrier: order != Order::Follows, acquire, ..Fences::AGENT }", HEADER),
     ("acquire of a graph's copy from the host", "graph/layout.rs", "", "dispatch.reads_host", &[("all", "false")]),
     ("acquire of a piece of a graph", BATCH, "", "own.acquire.max(self.kernel_fences().acquire)", &[("all", "own.acquire")]),
-    ("handover to PM4", BATCH, "fn push_handover", "Fences::SYSTEM", HEADER),
+    ("handover to PM4", BATCH, "fn handover", "Fences::SYSTEM", HEADER),
     ("PM4's flush between waves", "graph/commands.rs", "", "order == Order::Leads", &[("all", "false")]),
     ("PM4's acquire between waves", "graph/commands.rs", "", "scope != Scope::None", &[("all", "false")]),
-    ("PM4's first acquire", PM4, "fn encode", "words.extend(acquire(family, Scope::System).iter().copied())", CALL),
-    ("PM4's last flush", PM4, "fn encode", "words.extend(Event::CS_PARTIAL_FLUSH.encode()?)", CALL),
+    ("PM4's first acquire", PM4, "impl Submission", "words.extend(acquire(family, Scope::System).iter().copied())", CALL),
+    ("PM4's last flush", PM4, "impl Submission", "words.extend(Event::CS_PARTIAL_FLUSH.encode()?)", CALL),
     ("PM4's write-back", PM4, "fn release", "ReleaseMem::write_back(family)", &[("all", "0")]),
 ];
 

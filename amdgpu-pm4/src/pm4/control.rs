@@ -50,6 +50,7 @@ impl IndirectBuffer {
     }
 
     /// The packet's dwords.
+    #[inline(always)]
     pub fn encode(self) -> Result<[u32; 4], EncodeError> {
         let [low, high] = aligned("the indirect buffer's address", self.address, 4)?;
         let control = Self::SIZE.put(self.dwords)?

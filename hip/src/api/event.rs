@@ -13,19 +13,26 @@ use crate::{
 };
 use core::ffi::c_uint;
 use rt_core::{Device, Stream, ipc::Record};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) struct Event {
     pub device: usize,
     flags: c_uint,
-    latest: Mutex<Option<rt_core::Event>>,
+    latest: Mutex<Latest>,
     /// Of two threads that record at once, the later must be the last to write `latest`. A record
     /// can wait for room in a queue, and a query must not, so this is a lock of its own.
     recording: Mutex<()>,
-    /// What it stands for instead, while the capture in which it was last recorded lasts.
-    captured: Mutex<Option<Mark>>,
-    /// If present, it holds the records, and `latest` stays empty.
+    /// If present, it holds the records, and `latest` has none.
     pub interprocess: Option<Interprocess>,
+}
+
+#[derive(Default)]
+struct Latest {
+    record: Option<rt_core::Event>,
+    /// What the event stands for instead, while the capture in which it was last recorded lasts.
+    captured: Option<Mark>,
+    /// Whether a thread that holds `recording` is about to replace the record.
+    is_recording: bool,
 }
 
 pub(crate) static EVENTS: Table<Event> = Table::new(Kind::Event);
@@ -36,15 +43,18 @@ impl Event {
         flags: c_uint,
         interprocess: Option<Interprocess>,
     ) -> Result<hipEvent_t> {
-        let (latest, recording, captured) = Default::default();
-        let event =
-            Self { device: device.index(), flags, latest, recording, captured, interprocess };
+        let (latest, recording) = Default::default();
+        let event = Self { device: device.index(), flags, latest, recording, interprocess };
         EVENTS.insert(event).map(hipEvent_t)
     }
 
     /// The latest record. An event that has none counts as complete.
     pub fn recorded(&self) -> Option<rt_core::Event> {
-        lock(&self.latest).clone()
+        lock(&self.latest).record.clone()
+    }
+
+    fn captured(&self) -> Option<Mark> {
+        lock(&self.latest).captured.clone()
     }
 
     fn shared_record(&self) -> Option<Record> {
@@ -74,14 +84,25 @@ impl Event {
     }
 
     pub fn record(&self, stream: &Stream) -> rt_core::Result<()> {
-        *lock(&self.captured) = None;
         if let Some(shared) = &self.interprocess {
+            lock(&self.latest).captured = None;
             return shared.event.record(stream);
         }
         let _recording = lock(&self.recording);
-        let recorded = stream.record()?;
-        *lock(&self.latest) = Some(recorded);
+        lock(&self.latest).is_recording = true;
+        let recorded = stream.record();
+        let mut latest = lock(&self.latest);
+        (latest.is_recording, latest.captured) = (false, None);
+        latest.record = Some(recorded?);
         Ok(())
+    }
+
+    /// The latest record, if the event stands for nothing else and no other thread is using it.
+    #[inline(always)]
+    fn settled(&self) -> Option<MutexGuard<'_, Latest>> {
+        let latest = self.latest.try_lock().ok()?;
+        let is_plain = self.interprocess.is_none() && latest.captured.is_none();
+        (is_plain && !latest.is_recording).then_some(latest)
     }
 }
 
@@ -109,19 +130,18 @@ pub(crate) fn record(handle: hipEvent_t, stream: &Stream, flags: c_uint) -> Resu
         return capture::record_node(stream, handle);
     }
     let mark = Mark::of(stream)?;
-    *lock(&event.captured) = Some(mark);
+    lock(&event.latest).captured = Some(mark);
     Ok(())
 }
 
 /// Makes a stream wait for an event, which may fork or join a capture.
-pub(crate) fn wait(handle: hipEvent_t, stream: &Stream, flags: c_uint) -> Result {
+fn wait(handle: hipEvent_t, stream: &Stream, flags: c_uint) -> Result {
     let event = EVENTS.get(handle.0)?;
     require!(flags & !hipEventWaitExternal == 0, "{flags:#x} is not a set of wait flags");
     if flags == hipEventWaitExternal && stream.is_capturing() {
         return capture::wait_node(stream, handle);
     }
-    let mark = lock(&event.captured).clone();
-    if mark.map_or(Ok(false), |mark| mark.hold(stream))? {
+    if event.captured().map_or(Ok(false), |mark| mark.hold(stream))? {
         Ok(())
     } else if stream.is_capturing() {
         capture::wait_outside(stream, event.recorded())
@@ -134,8 +154,7 @@ pub(crate) fn wait(handle: hipEvent_t, stream: &Stream, flags: c_uint) -> Result
 fn find(handle: hipEvent_t) -> Result<Arc<Event>> {
     process()?;
     let event = EVENTS.get(handle.0)?;
-    let mark = lock(&event.captured).clone();
-    mark.map_or(Ok(()), |mark| mark.refuse_host()).map(|()| event)
+    event.captured().map_or(Ok(()), |mark| mark.refuse_host()).map(|()| event)
 }
 
 fn create(out: Out<hipEvent_t>, flags: c_uint) -> Result {
@@ -215,9 +234,24 @@ export!(
     }
 );
 
-export_with_stream!(
+export_steady!(
     /// Makes an event stand for a stream's work so far.
     fn hipEventRecord / hipEventRecord_spt(event: hipEvent_t, stream: hipStream_t) uses stream {
         record(event, stream, hipEventRecordDefault)
+    }
+    steady |borrower| {
+        let event = borrower.borrow(&EVENTS, event.0)?;
+        Some(event.device == stream.device().index() && stream.try_record(&mut event.settled()?.record))
+    }
+);
+
+export_steady!(
+    /// Makes a stream's later work wait for an event's latest record.
+    fn hipStreamWaitEvent / hipStreamWaitEvent_spt(stream: hipStream_t, event: hipEvent_t, flags: c_uint) uses stream {
+        wait(event, stream, flags)
+    }
+    steady |borrower| {
+        let event = borrower.borrow(&EVENTS, event.0)?;
+        Some(flags == 0 && stream.try_wait(event.settled()?.record.as_ref()?))
     }
 );

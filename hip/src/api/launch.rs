@@ -4,12 +4,9 @@ use super::{
     event,
     graph::{Launch, capture},
     module::{FUNCTIONS, Function},
-    stream::{STREAMS, resolve},
+    stream::resolve,
 };
-use crate::{
-    Error, Result, abi::Abi, boundary::guard, handles::Kind, hazards::Use, process, registry,
-    thread, types::*,
-};
+use crate::{Error, Result, abi::Abi, boundary::guard, handles::Kind, registry, steady, types::*};
 use core::{
     ffi::{c_int, c_uint, c_void},
     sync::atomic::Ordering::Acquire,
@@ -41,41 +38,34 @@ pub(crate) fn function_of(stub: *const c_void, device: &Device) -> Result<Arc<Fu
     }
 }
 
-/// The steady launch, which takes no process-wide lock and no reference count. If anything is
-/// unusual or wrong it returns none, having done nothing, and the general path takes over.
+/// The [steady](crate::steady) launch. If it returns false, it has done nothing.
 ///
 /// # Safety
 ///
-/// As for [`rt_core::Stream::launch_raw`].
+/// As for [`rt_core::Stream::try_launch_blocks`].
 #[inline(always)]
 unsafe fn try_launch(
     kernel: Named,
     shape: &Shape,
     arguments: Pointers,
     stream: hipStream_t,
-) -> Option<()> {
-    let (process, (hazards, device, own_stream)) = (process::running()?, thread::begin_launch());
-    let (hazards, created) =
-        (hazards?, if stream == hipStreamPerThread { own_stream } else { stream.0 });
-    let borrowed;
-    let stream = if stream == hipStream_t::NULL {
-        process.null_streams.get(device)?
-    } else {
-        borrowed = STREAMS.borrow(hazards, Use::Stream, created)?;
-        &*borrowed
-    };
-    let function = match kernel {
-        Named::Function(function) => FUNCTIONS.borrow(hazards, Use::Function, function.0)?,
-        Named::Stub(stub) => {
-            let guess = registry::recent(stub.addr(), stream.device()).load(Acquire);
-            FUNCTIONS
-                .borrow(hazards, Use::Function, guess)
-                .filter(|function| function.stub == stub.addr())?
-        }
-    };
-    // SAFETY: passed on to the caller.
-    unsafe { stream.try_launch(&function.kernel, shape, RawArguments::Pointers(arguments)) }
-        .then_some(())
+) -> bool {
+    steady::attempt(
+        stream,
+        #[inline(always)]
+        |stream, borrower| {
+            let function = match kernel {
+                Named::Function(function) => borrower.borrow(&FUNCTIONS, function.0)?,
+                Named::Stub(stub) => {
+                    let guess = registry::recent(stub.addr(), stream.device()).load(Acquire);
+                    borrower.borrow(&FUNCTIONS, guess).filter(|found| found.stub == stub.addr())?
+                }
+            };
+
+            // SAFETY: passed on to the caller.
+            Some(unsafe { stream.try_launch_blocks(&function.kernel, shape, arguments) })
+        },
+    )
 }
 
 /// How a launch names its kernel.
@@ -205,22 +195,41 @@ unsafe fn packed_arguments<'a>(extra: Pointers) -> Result<&'a [u8]> {
 
 /// # Safety
 ///
-/// As for [`rt_core::Stream::launch_raw`].
+/// As for [`rt_core::Stream::try_launch_blocks`].
 #[inline(always)]
 unsafe fn launch_kernel(
     stub: *const c_void,
-    shape: impl Fn() -> Shape,
+    shape: &Shape,
     arguments: Pointers,
     stream: hipStream_t,
 ) -> hipError_t {
     // SAFETY: passed on to the caller.
     unsafe {
-        // Each path builds its own shape, so that the steady one's can stay in registers.
-        match try_launch(Named::Stub(stub), &shape(), arguments, stream) {
-            Some(()) => hipSuccess,
-            None => guard("hipLaunchKernel", || launch_stub(stub, &shape(), arguments, stream)),
+        match try_launch(Named::Stub(stub), shape, arguments, stream) {
+            true => hipSuccess,
+            false => guard("hipLaunchKernel", || launch_stub(stub, shape, arguments, stream)),
         }
     }
+}
+
+/// The general path of [`hipModuleLaunchKernel`].
+///
+/// # Safety
+///
+/// As for [`launch_function`].
+#[cold]
+#[inline(never)]
+unsafe fn module_launch(
+    function: hipFunction_t,
+    shape: &Shape,
+    stream: hipStream_t,
+    arguments: Pointers,
+    extra: Pointers,
+) -> hipError_t {
+    // SAFETY: passed on to the caller.
+    guard("hipModuleLaunchKernel", || unsafe {
+        launch_function(function, shape, stream, arguments, extra)
+    })
 }
 
 /// Records `start` and `stop`, where they are given, around a launch.
@@ -259,7 +268,7 @@ export!(
         unsafe {
             launch_kernel(
                 stub,
-                || with_shared(Shape::new(grid, block), shared_bytes),
+                &with_shared(Shape::new(grid, block), shared_bytes),
                 arguments,
                 stream,
             )
@@ -275,7 +284,7 @@ export!(
         shared_bytes: usize,
         stream: hipStream_t,
     ) -> hipError_t {
-        let shape = || with_shared(Shape::new(grid, block), shared_bytes);
+        let shape = &with_shared(Shape::new(grid, block), shared_bytes);
         // SAFETY: the caller vouches for the kernel and its arguments.
         unsafe { launch_kernel(stub, shape, arguments, stream.or_per_thread()) }
     }
@@ -312,20 +321,18 @@ export!(
         arguments: Pointers,
         extra: Pointers,
     ) -> hipError_t {
-        let shape = || {
-            Shape::new([grid_x, grid_y, grid_z], [block_x, block_y, block_z])
-                .with_shared_memory(shared_bytes)
-        };
+        let shape = &Shape::new([grid_x, grid_y, grid_z], [block_x, block_y, block_z])
+            .with_shared_memory(shared_bytes);
         // SAFETY: the caller vouches for the kernel and its arguments.
         unsafe {
-            if extra.is_null()
-                && try_launch(Named::Function(function), &shape(), arguments, stream).is_some()
-            {
-                return hipSuccess;
+            // The two calls keep `extra` out of the steady path's registers.
+            if !extra.is_null() {
+                return module_launch(function, shape, stream, arguments, extra);
             }
-            guard("hipModuleLaunchKernel", || {
-                launch_function(function, &shape(), stream, arguments, extra)
-            })
+            match try_launch(Named::Function(function), shape, arguments, stream) {
+                true => hipSuccess,
+                false => module_launch(function, shape, stream, arguments, core::ptr::null()),
+            }
         }
     }
 );

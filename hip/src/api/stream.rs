@@ -1,6 +1,6 @@
 //! Streams.
 
-use super::{event, graph::capture, stream_attributes};
+use super::{graph::capture, stream_attributes};
 use crate::{
     Out, Result,
     handles::{Kind, Table},
@@ -240,10 +240,5 @@ export_with_stream!(
     fn hipStreamQuery / hipStreamQuery_spt(stream: hipStream_t) uses stream {
         capture::forbid_stream_wait(stream)?;
         if stream.is_idle()? { Ok(()) } else { Err(hipErrorNotReady.into()) }
-    }
-
-    /// Makes a stream's later work wait for an event's latest record.
-    fn hipStreamWaitEvent / hipStreamWaitEvent_spt(stream: hipStream_t, event: hipEvent_t, flags: c_uint) uses stream {
-        event::wait(event, stream, flags)
     }
 );

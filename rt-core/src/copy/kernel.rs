@@ -5,7 +5,10 @@ use super::{
     route::{Located, Route},
     transfer::Source,
 };
-use crate::{Device, Result, Shape, module::Plan};
+use crate::{
+    Device, Result, Shape,
+    module::{Builtins, Plan},
+};
 use amdgpu_pm4::GpuAddress;
 use zerocopy::IntoBytes;
 
@@ -29,6 +32,12 @@ impl Launch<'_> {
     /// For [`RawArguments::Packed`](crate::RawArguments::Packed).
     pub fn arguments(&self) -> &[u8] {
         &self.words.as_bytes()[..self.plan.argument_bytes()]
+    }
+
+    /// The arguments of a range's kernel.
+    pub fn range_words(&self) -> [u64; 4] {
+        let [dst, from, bytes, threads, ..] = self.words;
+        [dst, from, bytes, threads]
     }
 
     /// The same copy, from another address.
@@ -57,7 +66,18 @@ impl Device {
         transfer: &Transfer,
         reads_outside: bool,
     ) -> Result<Launch<'_>> {
-        let (builtins, transfer) = (self.builtins()?, transfer.tallest());
+        Ok(self.launch_with(self.builtins()?, &transfer.tallest(), reads_outside))
+    }
+
+    /// The same, given the [tallest](Transfer::tallest) form. Most of it folds away for a caller that
+    /// is known to have a range.
+    #[inline(always)]
+    pub(super) fn launch_with<'a>(
+        &self,
+        builtins: &'a Builtins,
+        transfer: &Transfer,
+        reads_outside: bool,
+    ) -> Launch<'a> {
         let (plans, from, src) = match transfer.source {
             Source::Memory(src) if reads_outside => (&builtins.copy_in, src.address.get(), src),
             Source::Memory(src) => (&builtins.copy, src.address.get(), src),
@@ -68,8 +88,11 @@ impl Device {
 
         let max_blocks = self.node().compute_units() as usize * BLOCKS_PER_CU;
         let x = width.div_ceil(lanes * CHUNK_BYTES).clamp(1, max_blocks);
-        let y = height.div_ceil(BLOCK_THREADS / lanes).min(max_blocks / x);
-        let z = depth.min(max_blocks / (x * y));
+        let (mut y, mut z) = (1, 1);
+        if !transfer.is_range() {
+            y = height.div_ceil(BLOCK_THREADS / lanes).min(max_blocks / x);
+            z = depth.min(max_blocks / (x * y));
+        }
         let pair = |low: usize, high: usize| (low | high << 32) as u64;
         let words = [
             dst.address.get(),
@@ -84,11 +107,11 @@ impl Device {
             src.row_pitch as u64,
             src.slice_pitch as u64,
         ];
-        Ok(Launch {
+        Launch {
             plan: if transfer.is_range() { &plans.range } else { &plans.of_box },
             shape: Shape::new([x, y, z].map(|blocks| blocks as u32), BLOCK_THREADS as u32),
             words,
-        })
+        }
     }
 }
 

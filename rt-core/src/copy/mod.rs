@@ -22,6 +22,7 @@ mod prepared;
 mod route;
 mod staged;
 mod staging;
+mod steady;
 mod transfer;
 
 pub(crate) use cpu::store_through_bar;

@@ -106,6 +106,7 @@ pub struct Transfer {
 
 impl Transfer {
     /// Copies a range.
+    #[inline]
     pub fn copy(dst: GpuAddress, src: GpuAddress, bytes: usize) -> Self {
         Self::of_range(dst, Source::Memory(Pitched::rows(src, 0)), bytes)
     }
@@ -148,7 +149,8 @@ impl Transfer {
         self.src().map(|src| src.address)
     }
 
-    fn of_range(dst: GpuAddress, source: Source, bytes: usize) -> Self {
+    #[inline]
+    pub(super) fn of_range(dst: GpuAddress, source: Source, bytes: usize) -> Self {
         let (dst, extent) = (Pitched::rows(dst, 0), Extent::new(bytes, 1, 1));
         Self { dst, source, extent, prefers_engine: false }
     }

@@ -96,6 +96,9 @@ impl Executable {
     ///
     /// It waits only for room, as any launch may. If a node fails, those before it still run.
     pub fn launch(&mut self, stream: &Stream) -> Result<()> {
+        if self.try_launch(stream) {
+            return Ok(());
+        }
         let runtime = stream.device().runtime();
         runtime.check()?;
         stream.check_capture()?;
@@ -113,6 +116,17 @@ impl Executable {
         stream.note_end(&mut self.last_end);
         replayed?;
         if runtime.settings().launch_blocking { stream.synchronize() } else { Ok(()) }
+    }
+
+    /// [`launch`](Self::launch), if that takes nothing but writing packets that are ready to the queue
+    /// of the last launch's stream. If this returns false, nothing has happened.
+    #[inline(never)]
+    pub fn try_launch(&mut self, stream: &Stream) -> bool {
+        let Some(Compiled { programs, steps, .. }) = &mut self.compiled else { return false };
+        let ([program], [_]) = (&mut **programs, &**steps) else { return false };
+        self.last_stream == stream.id()
+            && !stream.device().runtime().settings().launch_blocking
+            && program.try_publish(stream, &mut self.last_end).is_some()
     }
 
     /// Gives a node another operation. If that is like the old one, the next launch patches only this

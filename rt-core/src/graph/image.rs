@@ -104,9 +104,16 @@ impl Images {
     }
 
     /// The image that has every change and this binding, if one does.
+    #[inline(always)]
     pub fn current(&mut self, binding: Binding) -> Option<&mut Image> {
+        self.latest().filter(|image| image.binding == binding)
+    }
+
+    /// The same, whatever its binding.
+    #[inline(always)]
+    pub fn latest(&mut self) -> Option<&mut Image> {
         let version = Some(self.changes);
-        self.images.back_mut().filter(|image| image.version == version && image.binding == binding)
+        self.images.back_mut().filter(|image| image.version == version)
     }
 
     /// Makes an image [`current`](Self::current). It may wait, so no queue may be locked.

@@ -3,14 +3,14 @@
 use super::{
     Backend,
     dispatch::{Binding, Dispatch},
-    image::{Images, Nodes},
+    image::{Image, Images, Nodes},
     layout::{Batch, Layout},
 };
 use crate::{
     Device, Result, Stream,
     queue::{Milestone, Need, Purpose, QueueState},
     schedule::Job,
-    stream::Turn,
+    stream::{Ready, Turn, ensure},
 };
 use amdgpu_pm4::{GpuAddress, pm4::IndirectBuffer};
 use core::ops::Range;
@@ -66,9 +66,7 @@ impl Program {
 
             let queue = &mut *turn.state;
             if on_pm4 {
-                let start =
-                    image.address() + self.layout.command_offset(batch.commands.start) as u64;
-                let buffer = IndirectBuffer::new(start, batch.commands.len() as u32);
+                let buffer = commands(&self.layout, batch, image);
                 // SAFETY: the ring has room, and the image stays as it is until the milestone below.
                 // Whoever made the operations vouches for their kernels.
                 on_pm4 = unsafe { queue.run_on_pm4(whole, buffer, batch.wave_bytes) }?;
@@ -94,6 +92,30 @@ impl Program {
         Ok(())
     }
 
+    /// Publishes its only batch in one piece, if the stream is [ready](Stream::ready) and the batch needs
+    /// nothing else. Moves `end` to after it.
+    #[inline(always)]
+    pub fn try_publish(&mut self, stream: &Stream, end: &mut Option<Milestone>) -> Option<()> {
+        ensure(self.device == *stream.device() && self.layout.bound.is_empty())?;
+        let [batch] = &*self.layout.batches else { return None };
+        let image = self.images.latest()?;
+        let ready = if batch.aql_only == 0 {
+            ensure(batch.wave_bytes == 0)?;
+            let mut ready = stream.ready(Need::HANDOVER)?;
+            ensure(ready.state.ring.port().is_none())?;
+            // SAFETY: as in `publish`.
+            unsafe { ready.state.try_run_on_pm4(commands(&self.layout, batch, image)) }?;
+            ready
+        } else {
+            try_packets(stream, batch, image)?
+        };
+        let position = ready.state.ring.position();
+        Milestone::advance(&mut image.used_until, &self.device, ready.queue, position);
+        Milestone::advance(end, &self.device, ready.queue, position);
+        ready.finish();
+        Some(())
+    }
+
     fn binding(&self, turn: &Turn) -> Result<Binding> {
         if self.layout.bound.is_empty() {
             return Ok(Binding::default());
@@ -102,6 +124,26 @@ impl Program {
         let hostcalls = hostcalls.transpose()?.unwrap_or(GpuAddress::NULL);
         Ok(Binding { queue: turn.state.ring.id(), hostcalls })
     }
+}
+
+/// Publishes all of a batch's AQL packets at once, and leaves the stream locked.
+#[inline(never)]
+fn try_packets<'a>(stream: &'a Stream, batch: &Batch, image: &Image) -> Option<Ready<'a>> {
+    let packets = &image.packets[batch.places.clone()];
+    let mut ready = stream.ready(Need::piece(packets.len()))?;
+    let QueueState { ring, scratch, .. } = &mut *ready.state;
+    ensure(ring.port().is_none() && scratch.covers(batch.wave_bytes))?;
+    ensure(ring.piece(packets.len()) == packets.len())?;
+    // SAFETY: as in `Program::publish`.
+    unsafe { ring.push_piece(packets, &|_| None) };
+    Some(ready)
+}
+
+/// A batch's PM4 commands.
+#[inline(always)]
+fn commands(layout: &Layout, batch: &Batch, image: &Image) -> IndirectBuffer {
+    let start = image.address() + layout.command_offset(batch.commands.start) as u64;
+    IndirectBuffer::new(start, batch.commands.len() as u32)
 }
 
 /// Gets scratch for the first of `piece`, and gives as much of the piece as needs no more. Scratch is

@@ -26,6 +26,7 @@ pub(crate) struct Builtins {
 }
 
 impl Device {
+    #[inline]
     pub(crate) fn builtins(&self) -> Result<&Builtins> {
         self.activate()?.builtins.get_or_make(|| self.load_builtins())
     }
@@ -46,7 +47,7 @@ impl Device {
         let transfer_plans = |names: [_; 2], reads_host: bool| {
             let [range, of_box] = names.map(|name| {
                 let mut plan = plan(name)?;
-                (plan.is_plain, plan.reads_host) = (plan.is_plain && !reads_host, reads_host);
+                plan.reads_host = reads_host;
                 Ok::<_, Error>(plan)
             });
             Ok::<_, Error>(TransferPlans { range: range?, of_box: of_box? })

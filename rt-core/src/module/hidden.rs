@@ -71,6 +71,23 @@ impl Layout {
             ref runs => Self { geometry: None, runs: runs.into() },
         }
     }
+
+    pub fn has_only_geometry(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// Fills in the hidden arguments of a kernel that [has no others](Self::has_only_geometry).
+    ///
+    /// # Safety
+    ///
+    /// `arguments` has room for the kernel's.
+    #[inline(always)]
+    pub unsafe fn write_geometry(&self, shape: &Shape, arguments: NonNull<u8>) {
+        if let Some(offset) = self.geometry {
+            // SAFETY: passed on to the caller.
+            unsafe { arguments.add(offset as usize).cast().write_unaligned(Geometry::of(shape)) };
+        }
+    }
 }
 
 /// A range of [`Hidden`], and where it goes among a kernel's arguments.
@@ -101,10 +118,8 @@ impl Hidden {
     pub unsafe fn write(&mut self, shape: &Shape, layout: &Layout, arguments: NonNull<u8>) {
         // SAFETY: passed on to the caller.
         unsafe {
-            if let Some(offset) = layout.geometry {
-                arguments.add(offset as usize).cast().write_unaligned(Geometry::of(shape));
-            }
-            if !layout.runs.is_empty() {
+            layout.write_geometry(shape, arguments);
+            if !layout.has_only_geometry() {
                 (self.geometry, self.dynamic_lds_size) = (Geometry::of(shape), shape.shared_bytes);
                 self.write_runs(&layout.runs, arguments);
             }

@@ -4,6 +4,7 @@ use super::hidden::Layout;
 use crate::{
     Device, Error, LaunchError, MAX_BLOCK_THREADS, Result, Shape,
     code::{self, CodeObject},
+    device::DeviceKey,
     queue::{MAX_ARGUMENT_BYTES, Need, scratch::MAX_WAVE_BYTES},
 };
 use alloc::{boxed::Box, sync::Arc};
@@ -21,6 +22,23 @@ pub(crate) struct Field {
 }
 
 impl Field {
+    /// [`write`](Self::write), for a field of 4 or 8 bytes.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn write_word(self, arguments: NonNull<u8>, value: NonNull<u8>) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let to = arguments.add(self.offset as usize);
+            match self.size {
+                8 => to.cast::<u64>().write_unaligned(value.cast().read_unaligned()),
+                _ => to.cast::<u32>().write_unaligned(value.cast().read_unaligned()),
+            }
+        }
+    }
+
     /// # Safety
     ///
     /// `arguments` has room for the field, and `value` is as long.
@@ -31,8 +49,7 @@ impl Field {
             let to = arguments.add(self.offset as usize);
             // Most are pointers or 32-bit numbers, and none is worth a call to `memcpy`.
             match self.size {
-                8 => to.cast::<u64>().write_unaligned(value.cast().read_unaligned()),
-                4 => to.cast::<u32>().write_unaligned(value.cast().read_unaligned()),
+                4 | 8 => self.write_word(arguments, value),
                 size => core::arch::asm!(
                     "rep movsb",
                     inout("rdi") to.as_ptr() => _,
@@ -55,6 +72,9 @@ pub(crate) struct Plan {
     pub descriptor: GpuAddress,
     pub need: Need,
     pub fields: Box<[Field]>,
+    /// Its device, if it is of the commonest kind: plain, with no scratch, with fields of 4 or 8 bytes,
+    /// and with no hidden arguments but its geometry. Otherwise zero.
+    pub common_on: DeviceKey,
     pub hidden: Layout,
     pub max_threads: u32,
     pub static_lds: u32,
@@ -105,7 +125,7 @@ impl Plan {
             (takes(code::Hidden::HostcallBuffer), takes(code::Hidden::Heap));
         let buffers_printf = takes(code::Hidden::PrintfBuffer);
         let private_bytes = kernel.descriptor.private_segment_fixed_size;
-        Ok(Self {
+        let plan = Self {
             descriptor: base + kernel.descriptor_offset,
             need,
             fields: kernel
@@ -113,6 +133,7 @@ impl Plan {
                 .iter()
                 .map(|argument| Field { offset: argument.offset, size: argument.size })
                 .collect(),
+            common_on: 0,
             hidden: Layout::new(&kernel.hidden_arguments),
             max_threads: kernel.max_workgroup_size.min(MAX_BLOCK_THREADS),
             static_lds,
@@ -130,11 +151,17 @@ impl Plan {
                 || calls_host
                 || uses_heap
                 || buffers_printf
+                || !need.is_simple()
                 || device.runtime().gate().is_some()
                 || device.runtime().settings().launch_blocking),
             object: object.clone(),
             index,
-        })
+        };
+        let is_common = plan.is_plain
+            && private_bytes == 0
+            && plan.fields.iter().all(|field| matches!(field.size, 4 | 8))
+            && plan.hidden.has_only_geometry();
+        Ok(Self { common_on: if is_common { device.key() } else { 0 }, ..plan })
     }
 
     pub fn metadata(&self) -> &code::Kernel {

@@ -94,6 +94,7 @@ impl AqlQueue {
     /// # Safety
     ///
     /// As for that.
+    #[inline(always)]
     pub unsafe fn write(&self, index: u64, packet: Slot) {
         // SAFETY: passed on to the caller.
         unsafe { fill(self.slot(index), packet) };
@@ -104,14 +105,16 @@ impl AqlQueue {
     /// # Safety
     ///
     /// As for [`publish`](Self::publish), for each.
+    #[inline]
     pub unsafe fn publish_all(&self, index: u64, first: Slot, rest: &[Slot]) {
         let to_end = (PACKETS - (index + 1) % PACKETS) as usize;
         let (before_end, wrapped) = rest.split_at(to_end.min(rest.len()));
         // SAFETY: neither run crosses the ring's end, and the caller promises the rest.
         unsafe {
             fill(self.slot(index), first);
-            for (start, run) in [(self.slot(index + 1), before_end), (self.slot(0), wrapped)] {
-                run.iter().enumerate().for_each(|(nth, packet)| fill(start.add(nth), *packet));
+            fill_all(self.slot(index + 1), before_end);
+            if !wrapped.is_empty() {
+                fill_all(self.slot(0), wrapped);
             }
         }
         self.ring_doorbell(index + rest.len() as u64);
@@ -200,6 +203,21 @@ unsafe fn fill(slot: NonNull<Slot>, packet: Slot) {
     // Firmware may fetch before the doorbell, so the type goes last, in one store (Q12). The ring
     // and the arguments are cached host memory, where that orders them for the GPU too.
     header_word.store(header, Release);
+}
+
+/// [`fill`], for slots that follow one another. Four in each turn make the loop cost little.
+#[inline(never)]
+unsafe fn fill_all(mut slot: NonNull<Slot>, packets: &[Slot]) {
+    let mut push = |packet: &Slot| {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            fill(slot, *packet);
+            slot = slot.add(1);
+        }
+    };
+    let (fours, rest) = packets.as_chunks::<4>();
+    fours.iter().for_each(|four| four.iter().for_each(&mut push));
+    rest.iter().for_each(push);
 }
 
 /// Creates a compute queue, with each size of save area in turn until the driver takes one (Q5).

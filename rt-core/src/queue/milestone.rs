@@ -19,12 +19,18 @@ unsafe impl Sync for Milestone {}
 
 impl Milestone {
     /// Moves a milestone, or sets one, to a position in one of `device`'s queues.
+    #[inline(always)]
     pub fn advance(this: &mut Option<Self>, device: &Device, queue: &ComputeQueue, position: u64) {
         let queue = NonNull::from(queue);
         match this {
             Some(this) if this.queue == queue => this.position = position,
-            _ => *this = Some(Self { device: device.clone(), queue, position }),
+            _ => Self::set(this, device, queue, position),
         }
+    }
+
+    #[cold]
+    fn set(this: &mut Option<Self>, device: &Device, queue: NonNull<ComputeQueue>, position: u64) {
+        *this = Some(Self { device: device.clone(), queue, position });
     }
 
     fn queue(&self) -> &ComputeQueue {

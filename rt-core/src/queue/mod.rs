@@ -27,7 +27,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use kfd::{Lazy, Mutex, QueueKind};
 use scratch::Scratch;
 
-/// An AQL queue with all that its kernels need.
+/// An AQL queue with all that its kernels need. It has cache lines to itself.
+#[repr(align(64))]
 pub(crate) struct ComputeQueue {
     hardware: Arc<AqlQueue>,
     pub state: Mutex<QueueState>,

@@ -5,10 +5,10 @@
 //! the AQL queue's markers cover the work of both.
 
 use super::{
-    Purpose, QueueState, WordQueue,
+    Purpose, QueueState, Ring, WordQueue,
     hardware::{AqlQueue, PACKETS, ScratchFields},
 };
-use crate::{Device, Error, Result, schedule::Job, signal::SignalAt};
+use crate::{Device, Error, Result, schedule::Job, signal::SignalAt, stream::ensure};
 use alloc::boxed::Box;
 use amdgpu_pm4::{
     Compare, Family, GpuAddress,
@@ -26,8 +26,6 @@ const RING_DWORDS: usize = (PACKETS as usize / 2 * SUBMISSION_DWORDS + 1).next_p
 /// tinygrad's, for a wait and for gfx9's acquire.
 const WAIT_POLL_INTERVAL: u16 = 4;
 const ACQUIRE_POLL_INTERVAL: u16 = 10;
-
-type Submission = heapless::Vec<u32, SUBMISSION_DWORDS>;
 
 /// What an AQL packet's acquire does. These are tinygrad's two forms: the one before each of its
 /// kernels, and its memory barrier.
@@ -82,6 +80,7 @@ pub(super) struct Pm4Queue {
     queue: WordQueue,
     /// One for each slot of the AQL ring, and free whenever that is.
     signals: Buffer,
+    submission: Submission,
 }
 
 impl Pm4Queue {
@@ -90,56 +89,92 @@ impl Pm4Queue {
         let gpu = device.gpu()?;
         let signal_bytes = PACKETS as usize * size_of::<AmdSignal>();
         let signals = Buffer::new(gpu, Placement::UncachedHost.data(), signal_bytes)?;
+        let offsets = (0..signal_bytes).step_by(size_of::<AmdSignal>());
+        offsets.for_each(|offset| SignalAt(&signals, offset).reset(0, None));
         // SAFETY: the owner outlives this queue.
         let queue =
             unsafe { WordQueue::pm4(device, RING_DWORDS, priority, Some(owner.error_word())) }?;
-        Ok(Self { queue, signals })
+        let submission = Submission::new(device.generation().family, &owner.no_scratch)?;
+        Ok(Self { queue, signals, submission })
     }
 
-    /// Arms the signal of the AQL packet at `position`.
-    fn arm(&self, position: u64) -> SignalAt<'_> {
-        let signal =
-            SignalAt(&self.signals, (position % PACKETS) as usize * size_of::<AmdSignal>());
-        signal.reset(1, None);
-        signal
+    /// Publishes a buffer's submission. Gives the two signals for the handover that must follow in `ring`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`QueueState::run_on_pm4`].
+    #[inline(always)]
+    unsafe fn submit(&mut self, ring: &Ring, buffer: IndirectBuffer) -> Result<[GpuAddress; 2]> {
+        let at = |position: u64| {
+            SignalAt(&self.signals, (position % PACKETS) as usize * size_of::<AmdSignal>())
+        };
+        let (reached, resume) = (at(ring.position()), at(ring.position() + 1));
+        reached.arm();
+        resume.arm();
+        let words =
+            self.submission.aim([reached.value_address(), resume.value_address()], buffer)?;
+        // SAFETY: the ring has room, and the signals last as long as it does.
+        unsafe { self.queue.publish(words) };
+        Ok([reached.handle(), resume.handle()])
     }
 }
 
-/// Waits for the word at `start` to be zero, runs `buffer`, and clears the word at `end`.
-fn encode(
-    family: Family,
-    [start, end]: [GpuAddress; 2],
-    scratch: &ScratchFields,
-    buffer: IndirectBuffer,
-) -> Result<Submission> {
-    let wait = WaitRegMem {
-        target: WaitTarget::Memory(start),
-        compare: Compare::Equal,
-        reference: 0,
-        mask: u32::MAX,
-        poll_interval: WAIT_POLL_INTERVAL,
-        // The queue that it waits for may be on the same pipe.
-        yields: true,
-    };
-    let base = GpuAddress::new(scratch.base.get() >> 8);
-    let mut words = Submission::new();
-    words.extend(wait.encode()?);
-    words.extend(acquire(family, Scope::System).iter().copied());
-    words.extend(
-        SetRegisters { first: reg::COMPUTE_TMPRING_SIZE, values: &[scratch.tmpring_size] }
-            .encode()?,
-    );
-    // Older chips lack these registers, and run only kernels without scratch here.
-    if !scratch.base.is_null() {
-        let values = &[base.low(), base.high()];
+/// Waits for one word to be zero, runs a buffer, and clears another word. It is kept between runs,
+/// since all but those three depends only on the scratch.
+struct Submission {
+    words: heapless::Vec<u32, SUBMISSION_DWORDS>,
+    /// Its base, and `TMPRING_SIZE`.
+    scratch: (GpuAddress, u32),
+}
+
+impl Submission {
+    /// Where the awaited address is.
+    const AWAITED: usize = 2;
+    /// The dwords of the last three packets, and where among those the cleared address is.
+    const TAIL: usize = 4 + 2 + 8;
+    const CLEARED: usize = 4 + 2 + 3;
+
+    #[cold]
+    fn new(family: Family, scratch: &ScratchFields) -> Result<Self> {
+        let wait = WaitRegMem {
+            target: WaitTarget::Memory(GpuAddress::NULL),
+            compare: Compare::Equal,
+            reference: 0,
+            mask: u32::MAX,
+            poll_interval: WAIT_POLL_INTERVAL,
+            // The queue that it waits for may be on the same pipe.
+            yields: true,
+        };
+        let base = GpuAddress::new(scratch.base.get() >> 8);
+        let mut words = heapless::Vec::new();
+        words.extend(wait.encode()?);
+        words.extend(acquire(family, Scope::System).iter().copied());
         words.extend(
-            SetRegisters { first: reg::COMPUTE_DISPATCH_SCRATCH_BASE_LO, values }.encode()?,
+            SetRegisters { first: reg::COMPUTE_TMPRING_SIZE, values: &[scratch.tmpring_size] }
+                .encode()?,
         );
+        // Older chips lack these registers, and run only kernels without scratch here.
+        if !scratch.base.is_null() {
+            let values = &[base.low(), base.high()];
+            words.extend(
+                SetRegisters { first: reg::COMPUTE_DISPATCH_SCRATCH_BASE_LO, values }.encode()?,
+            );
+        }
+        words.extend(IndirectBuffer::new(GpuAddress::NULL, 0).encode()?);
+        words.extend(Event::CS_PARTIAL_FLUSH.encode()?);
+        words.extend(release(family, GpuAddress::NULL).encode()?);
+        Ok(Self { words, scratch: (scratch.base, scratch.tmpring_size) })
     }
-    words.extend(buffer.encode()?);
-    words.extend(Event::CS_PARTIAL_FLUSH.encode()?);
-    words.extend(release(family, end).encode()?);
-    Ok(words)
+
+    /// Fills in the buffer, and the words at `start` and `end`.
+    #[inline(always)]
+    fn aim(&mut self, [start, end]: [GpuAddress; 2], buffer: IndirectBuffer) -> Result<&[u32]> {
+        let tail = self.words.last_chunk_mut::<{ Self::TAIL }>().expect("it has those packets");
+        *tail.first_chunk_mut().expect("the buffer's is the first") = buffer.encode()?;
+        (tail[Self::CLEARED], tail[Self::CLEARED + 1]) = (end.low(), end.high());
+        (self.words[Self::AWAITED], self.words[Self::AWAITED + 1]) = (start.low(), start.high());
+        Ok(&self.words)
+    }
 }
 
 impl QueueState {
@@ -178,18 +213,13 @@ impl QueueState {
         }
         let Companion::Made(pm4) = &mut self.pm4 else { return Ok(false) };
 
-        let signals = [0, 1].map(|nth| pm4.arm(self.ring.position() + nth));
         let fields = scratch.as_ref().map_or(&self.ring.hardware().no_scratch, |kept| &kept.fields);
-        let words = encode(
-            device.generation().family,
-            signals.map(SignalAt::value_address),
-            fields,
-            buffer,
-        )?;
-        let [reached, resume] = signals.map(SignalAt::handle);
-        // SAFETY: both rings have room, and the signals last as long as they do.
+        if pm4.submission.scratch != (fields.base, fields.tmpring_size) {
+            pm4.submission = Submission::new(device.generation().family, fields)?;
+        }
+        // SAFETY: passed on to the caller.
         unsafe {
-            pm4.queue.publish(&words);
+            let [reached, resume] = pm4.submit(&self.ring, buffer)?;
             let port = pm4.queue.port.as_ref();
             port.inspect(|port| port.gate.log_indirect(port.queue, buffer));
             let job = Job { engine: port.map(|port| port.queue), ..job };
@@ -199,5 +229,23 @@ impl QueueState {
             self.ring.retain(scratch);
         }
         Ok(true)
+    }
+
+    /// The same for commands without scratch, if the queue's last had none either.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run_on_pm4`](Self::run_on_pm4), and the ring has no port.
+    #[inline(always)]
+    pub unsafe fn try_run_on_pm4(&mut self, buffer: IndirectBuffer) -> Option<()> {
+        // Only a queue without a mask gets a companion, and such a queue never gets a mask.
+        let Companion::Made(pm4) = &mut self.pm4 else { return None };
+        ensure(pm4.submission.scratch.0.is_null())?;
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let [reached, resume] = pm4.submit(&self.ring, buffer).ok()?;
+            self.ring.push_steady_handover(reached, resume);
+        }
+        Some(())
     }
 }

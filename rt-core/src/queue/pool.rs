@@ -80,9 +80,10 @@ impl Lease {
 
     /// The same, unless another thread has the queue locked.
     #[inline(always)]
-    pub fn try_lock(self, device: &Device) -> Option<MutexGuard<'_, QueueState>> {
-        let state = self.queue(device)?.state.try_lock()?;
-        if state.epoch == self.epoch { Some(state) } else { None }
+    pub fn try_lock(self, device: &Device) -> Option<Held<'_>> {
+        let queue = self.queue(device)?;
+        let state = queue.state.try_lock()?;
+        if state.epoch == self.epoch { Some((queue, state)) } else { None }
     }
 }
 

@@ -73,9 +73,14 @@ impl WordQueue {
         self.queue.memory().ring.size() as u64 / 4
     }
 
+    /// The dwords from the write pointer to the end of the ring, whose size is a power of two (Q1).
+    fn to_end(&self) -> usize {
+        (self.dwords() - (self.written & (self.dwords() - 1))) as usize
+    }
+
     /// The NOPs before `dwords` more: only PM4's packets may cross the ring's end (Q17).
     fn padding(&self, dwords: usize) -> usize {
-        let to_end = (self.dwords() - self.written % self.dwords()) as usize;
+        let to_end = self.to_end();
         if self.kind == QueueKind::Sdma && dwords > to_end { to_end } else { 0 }
     }
 
@@ -95,19 +100,46 @@ impl WordQueue {
     /// # Safety
     ///
     /// The ring has room, and all that the packets name stays valid until they complete.
+    #[inline(always)]
     pub unsafe fn publish(&mut self, words: &[u32]) {
-        let QueueMemory { ring, control, .. } = self.queue.memory();
-        let nops = core::iter::repeat_n(&0, self.padding(words.len()));
-        for &word in nops.chain(words) {
-            ring.u32_at(4 * (self.written % self.dwords()) as usize).store(word, Relaxed);
-            self.written += 1;
+        // SAFETY: each run lies within the free part of the ring.
+        unsafe {
+            match words.len() <= self.to_end() {
+                true => self.append(words),
+                false => self.append_across_end(words),
+            }
         }
-        // SDMA counts bytes (Q10).
-        let unit = if self.kind == QueueKind::Sdma { 4 } else { 1 };
-        let (pointer, start) = (unit * self.written, unit * (self.written - words.len() as u64));
-        self.port.as_ref().inspect(|port| port.gate.log(port.queue, start, words));
-        control.u64_at(WRITE_POINTER).store(pointer, Release);
+        if let Some(port) = &self.port {
+            port.gate.log(port.queue, self.pointer(self.written - words.len() as u64), words);
+        }
+        let pointer = self.pointer(self.written);
+        self.queue.memory().control.u64_at(WRITE_POINTER).store(pointer, Release);
         self.queue.ring_doorbell(pointer);
+    }
+
+    /// SDMA counts bytes (Q10).
+    #[inline(always)]
+    fn pointer(&self, dwords: u64) -> u64 {
+        if self.kind == QueueKind::Sdma { 4 * dwords } else { dwords }
+    }
+
+    /// # Safety
+    ///
+    /// The words fit in free dwords before the ring's end, which the GPU does not read.
+    #[inline(always)]
+    unsafe fn append(&mut self, words: &[u32]) {
+        let ring = self.queue.memory().ring.as_ptr().cast::<u32>().as_ptr();
+        let start = self.written & (self.dwords() - 1);
+        self.written += words.len() as u64;
+        // SAFETY: passed on to the caller.
+        unsafe { ring.add(start as usize).copy_from_nonoverlapping(words.as_ptr(), words.len()) };
+    }
+
+    #[cold]
+    unsafe fn append_across_end(&mut self, words: &[u32]) {
+        let nops = core::iter::repeat_n(&0, self.padding(words.len()));
+        // SAFETY: one word never crosses the end, and the caller promises room.
+        nops.chain(words).for_each(|&word| unsafe { self.append(&[word]) });
     }
 }
 

@@ -19,13 +19,20 @@ impl Stream {
         self.submit(need, |turn| {
             let state = &mut *turn.state;
             let (to, address) = state.ring.arguments();
-            let packet =
-                Pm4Indirect::new(Fences::SYSTEM, address, words.len() as u32, GpuAddress::NULL)?;
+            // On an idle queue it needs no fences, as in ROCr, and its own signal ends the work.
+            let is_idle = state.ring.is_idle();
+            let marker = is_idle.then(|| state.ring.prepare_marker(&self.device)).transpose()?;
+            let (fences, signal) = match &marker {
+                Some(marker) => (Fences::NONE, marker.signal.handle()),
+                None => (Fences::SYSTEM, GpuAddress::NULL),
+            };
+            let packet = Pm4Indirect::new(fences, address, words.len() as u32, signal)?;
             // SAFETY: the ring has room for the words, and keeps them until the packet completes.
             unsafe {
                 to.cast::<u32>().as_ptr().copy_from_nonoverlapping(words.as_ptr(), words.len());
                 state.ring.push_with_arguments(need, packet, None);
             }
+            marker.inspect(|marker| state.ring.note_marker(marker));
             Ok(())
         })
     }

@@ -1,7 +1,4 @@
 //! Launching kernels.
-//!
-//! A steady launch takes two uncontended locks, writes its arguments and one packet, and rings the
-//! doorbell. It makes no system call and no allocation, and carries no signal.
 
 use crate::{
     Arguments, Kernel, LaunchError, RawArguments, Result, Shape, Stream,
@@ -54,44 +51,6 @@ impl Stream {
             self.dispatch_plain(self.plan_of(kernel)?, shape, arguments)?;
         }
         if self.device.runtime().settings().launch_blocking { self.synchronize() } else { Ok(()) }
-    }
-
-    /// Launches a kernel if that takes nothing but writing it to the stream's queue, as it nearly
-    /// always does. If this returns false, nothing has happened: [`launch_raw`](Self::launch_raw) does
-    /// whatever else is needed, or says what is wrong.
-    ///
-    /// # Safety
-    ///
-    /// As for [`launch_raw`](Self::launch_raw).
-    #[inline(always)]
-    pub unsafe fn try_launch(
-        &self,
-        kernel: &Kernel,
-        shape: &Shape,
-        arguments: RawArguments,
-    ) -> bool {
-        let plan = &kernel.plan;
-        if !plan.is_plain || *kernel.module().device() != self.device {
-            return false;
-        }
-        let Some(grid) = plan.fits(shape) else { return false };
-        // SAFETY: the ring has room, and has no port since the kernel is plain. Modules and
-        // allocations wait for the device before they go.
-        self.try_submit(
-            plan.need,
-            #[inline(always)]
-            |queue| unsafe {
-                let (to, address) = queue.ring.arguments();
-                queue.hidden.write(shape, &plan.hidden, to);
-                let is_ready = arguments.write(plan, to).is_ok()
-                    && queue.scratch.covers(plan.fixed_wave_bytes);
-                if is_ready {
-                    let packet = plan.packet(shape, grid, address, queue.ring.kernel_fences());
-                    queue.ring.push_steady(plan.need, packet);
-                }
-                is_ready
-            },
-        )
     }
 
     pub(super) fn plan_of<'a>(&self, kernel: &'a Kernel) -> Result<&'a Plan> {

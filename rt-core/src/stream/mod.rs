@@ -7,6 +7,7 @@ mod launch;
 mod order;
 mod point;
 mod relocate;
+mod steady;
 mod transfer;
 mod turn;
 mod value;
@@ -14,6 +15,7 @@ mod value;
 pub use cooperative::Grid;
 pub(crate) use order::{Activity, Class};
 pub(crate) use point::{Look, Point, QueueId};
+pub(crate) use steady::{Extras, Ready, ensure};
 pub(crate) use turn::Turn;
 pub use value::{Condition, Word};
 
@@ -68,6 +70,8 @@ pub struct Stream {
     inner: Arc<Inner>,
 }
 
+/// It has cache lines to itself, since every launch writes it.
+#[repr(align(64))]
 pub(crate) struct Inner {
     id: u64,
     number: u32,
@@ -176,6 +180,11 @@ impl Stream {
         self.inner.number
     }
 
+    /// Sends all later work of its device's streams down the general path, which reports failures.
+    pub(crate) fn end_steady_work(&self) {
+        self.inner.activity.close();
+    }
+
     /// Whether it is for the runtime's own work.
     pub(crate) fn is_internal(&self) -> bool {
         self.inner.purpose == Purpose::Runtime
@@ -210,6 +219,9 @@ impl Stream {
 
     /// Makes later work wait for `event`, which may be another device's. The caller does not wait.
     pub fn wait(&self, event: &Event) -> Result<()> {
+        if self.try_wait(event) {
+            return Ok(());
+        }
         self.device.same_runtime(event.device())?;
         let mut state = self.inner.state.lock();
         self.check_capture()?;

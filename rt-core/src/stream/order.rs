@@ -25,6 +25,9 @@ impl Class {
     }
 }
 
+/// A bit that no count reaches.
+const CLOSED: u64 = 1 << 63;
+
 /// A counter for each class: odd if the class has published work since anyone last looked. It is
 /// written only when that changes, so streams that launch in parallel share no written line.
 #[derive(Default)]
@@ -43,6 +46,11 @@ impl Activity {
         if counter.load(Relaxed) & 1 == 0 {
             counter.fetch_or(1, Release);
         }
+    }
+
+    /// From now on no stream has [seen](Self::is_seen) all, so none takes a steady path.
+    pub fn close(&self) {
+        self.counters.iter().for_each(|counter| _ = counter.fetch_or(CLOSED, Release));
     }
 
     /// Whether a stream of `class` that has `seen` this much has nothing new to follow.
@@ -76,6 +84,6 @@ impl Activity {
             let end = state.class_end[class];
             waits.extend(state.ring.covering(device, end)?);
         }
-        Ok(count.next_multiple_of(2))
+        Ok(count.next_multiple_of(2) & !CLOSED)
     }
 }

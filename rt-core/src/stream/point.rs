@@ -82,6 +82,7 @@ impl Point {
 pub(super) struct Followed(Vec<(GpuAddress, u64)>);
 
 impl Followed {
+    #[inline(always)]
     pub fn note(&mut self, marker: &Marker) {
         let (ring, position) = marker.place();
         match self.0.iter_mut().find(|(known, _)| *known == ring) {

@@ -49,10 +49,11 @@ impl Drop for Turn<'_> {
 
 impl Inner {
     #[inline(always)]
-    fn note_work(&self, stream: &mut State, queue: &mut QueueState) {
+    pub(super) fn note_work(&self, stream: &mut State, queue: &mut QueueState) {
+        let class = self.class;
         stream.end = queue.ring.position();
-        queue.class_end[self.class as usize] = stream.end;
-        self.activity.note(self.class);
+        queue.class_end[class as usize] = stream.end;
+        self.activity.note(class);
     }
 }
 
@@ -65,30 +66,6 @@ impl Stream {
         write: impl FnOnce(&mut Turn) -> Result<R>,
     ) -> Result<R> {
         write(&mut self.turn(need)?)
-    }
-
-    /// Calls `write` if the stream has all that it needs already, as nearly every launch finds it.
-    /// Returns whether that published anything.
-    #[inline(always)]
-    pub(super) fn try_submit(
-        &self,
-        need: Need,
-        write: impl FnOnce(&mut QueueState) -> bool,
-    ) -> bool {
-        let inner = &*self.inner;
-        let Some(mut stream) = inner.state.try_lock() else { return false };
-        let Some(mut queue) = stream.lease.try_lock(&self.device) else { return false };
-        let is_ready = inner.activity.is_seen(inner.class, stream.seen_activity)
-            && stream.waits.is_empty()
-            && queue.blocked_until <= stream.end
-            && queue.ring.has_room(need)
-            && !self.device.runtime().has_failed();
-        if !(is_ready && write(&mut queue)) {
-            core::hint::cold_path();
-            return false;
-        }
-        inner.note_work(&mut stream, &mut queue);
-        true
     }
 
     /// No lock is held while the rings are full.

@@ -19,6 +19,7 @@ mod rig;
 mod schedule;
 mod scratch;
 mod services;
+mod steady;
 mod streams;
 mod stress;
 mod textures;

@@ -249,12 +249,16 @@ export!(
     }
 );
 
-export_with_stream!(
+export_steady!(
     /// Runs an executable after a stream's work so far, and after its own last launch.
     fn hipGraphLaunch / hipGraphLaunch_spt(executable: hipGraphExec_t, stream: hipStream_t) uses stream {
         let executable = Executable::find(executable)?;
         let State { compiled, memory, .. } = &mut *lock(&executable.state);
         let frees_first = executable.flags & hipGraphInstantiateFlagAutoFreeOnLaunch != 0;
         memory.around_launch(stream, frees_first, || Ok(compiled.launch(stream)?))
+    }
+    steady |borrower| {
+        let state = &mut *borrower.borrow(&EXECUTABLES, executable.0)?.state.try_lock().ok()?;
+        Some(state.memory.is_empty() && state.compiled.try_launch(stream))
     }
 );

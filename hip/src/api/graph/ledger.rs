@@ -143,6 +143,11 @@ impl Ledger {
 }
 
 impl Needs {
+    /// Whether a launch allocates and frees nothing.
+    pub fn is_empty(&self) -> bool {
+        self.uses.is_empty()
+    }
+
     pub fn back(&self) -> Result {
         self.uses.iter().filter(|it| it.allocates).try_for_each(|it| it.block.back())
     }
@@ -156,7 +161,7 @@ impl Needs {
         frees_first: bool,
         launch: impl FnOnce() -> Result,
     ) -> Result {
-        if self.uses.is_empty() {
+        if self.is_empty() {
             return launch();
         }
         let mut taken = Vec::new();

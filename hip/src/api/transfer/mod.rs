@@ -38,7 +38,11 @@ enum Mode {
 }
 
 fn submit(stream: &Stream, mode: Mode, request: &Request) -> Result {
-    // This comes first, since a graph's own allocations have no memory yet.
+    // SAFETY: the caller of the C function vouches for its own memory.
+    if mode == Mode::Async && unsafe { stream.try_transfer(&request.transfer) } {
+        return Ok(());
+    }
+    // This comes before the checks, since a graph's own allocations have no memory yet.
     if stream.is_capturing() {
         return match mode {
             Mode::Async | Mode::Peer => capture::transfer(stream, *request),

@@ -3,13 +3,16 @@
 use super::{Mode, Request, submit};
 use crate::{
     Out, Result,
-    api::{memory::pointer_to, stream::resolve},
+    api::{
+        memory::{address_of, pointer_to},
+        stream::resolve,
+    },
     process::{self, current_device},
     registry,
     types::*,
 };
 use core::ffi::{c_int, c_void};
-use rt_core::Device;
+use rt_core::{Device, copy::Transfer};
 
 impl Request {
     /// A copy to a variable of `device`.
@@ -74,7 +77,7 @@ pub(super) fn check_peers(ordinals: [c_int; 2]) -> Result {
 
 transfers! {
     /// Copies between any two kinds of memory.
-    fn hipMemcpy / hipMemcpy_spt, hipMemcpyAsync / hipMemcpyAsync_spt
+    fn hipMemcpy / hipMemcpy_spt, _
         (dst: *mut c_void, src: *const c_void, bytes: usize, kind: hipMemcpyKind) |_| {
         Request::linear(dst, src, bytes, kind)
     }
@@ -106,6 +109,19 @@ transfers! {
         Request::from_symbol(device, dst, symbol, bytes, offset, kind)
     }
 }
+
+export_steady!(
+    /// [`hipMemcpy`] in a stream's order, for which the caller need not wait.
+    fn hipMemcpyAsync / hipMemcpyAsync_spt(dst: *mut c_void, src: *const c_void, bytes: usize, kind: hipMemcpyKind, stream: hipStream_t) uses stream {
+        submit(stream, Mode::Async, &Request::linear(dst, src, bytes, kind)?)
+    }
+    steady |_borrower| {
+        let is_usual = (hipMemcpyHostToHost.0..=hipMemcpyDefault.0).contains(&kind.0);
+        let copy = Transfer::copy(address_of(dst), address_of(src), bytes);
+        // SAFETY: the caller vouches for its own memory.
+        Some(is_usual && unsafe { stream.try_transfer(&copy) })
+    }
+);
 
 export!(
     /// [`hipMemcpy`] on a stream.

@@ -56,19 +56,27 @@ impl Ring {
     /// The ring has room for two packets. `reached` lasts as long as the ring, and `resume` until the
     /// packets complete.
     pub unsafe fn push_handover(&mut self, reached: GpuAddress, resume: GpuAddress, job: Job) {
-        let mut awaited = [GpuAddress::NULL; 5];
-        awaited[0] = resume;
-        let wait =
-            Barrier::and(Fences { barrier: true, ..Fences::NONE }, awaited, GpuAddress::NULL);
-        // SAFETY: passed on to the caller.
-        unsafe {
-            self.push_together(
-                Barrier::marker(Fences::SYSTEM, reached).into(),
-                &[wait.into()],
-                &|_| Some(job),
-            )
-        };
+        let (start, wait) = (handover_start(reached), handover_wait(resume));
         self.acquire = Scope::System;
+        // SAFETY: passed on to the caller.
+        unsafe { self.push_together(start, &[wait], &|_| Some(job)) };
+    }
+
+    /// The same, for a steady replay.
+    ///
+    /// # Safety
+    ///
+    /// As for that, and the ring has no port.
+    #[inline(always)]
+    pub unsafe fn push_steady_handover(&mut self, reached: GpuAddress, resume: GpuAddress) {
+        let index = self.head.packet;
+        (self.head.packet, self.unrung, self.acquire) = (index + 2, self.unrung + 1, Scope::System);
+        let hardware = &*self.hardware;
+        // SAFETY: `&mut self` excludes other publishers, and the caller promises the rest.
+        unsafe {
+            hardware.write(index, handover_start(reached));
+            hardware.publish(index + 1, handover_wait(resume));
+        }
     }
 
     unsafe fn push_together(&mut self, first: Slot, rest: &[Slot], jobs: Jobs) {
@@ -87,4 +95,16 @@ impl Ring {
     pub fn doorbells(&self) -> u64 {
         self.head.packet - self.unrung
     }
+}
+
+#[inline(always)]
+fn handover_start(reached: GpuAddress) -> Slot {
+    Barrier::marker(Fences::SYSTEM, reached).into()
+}
+
+#[inline(always)]
+fn handover_wait(resume: GpuAddress) -> Slot {
+    let none = GpuAddress::NULL;
+    Barrier::and(Fences { barrier: true, ..Fences::NONE }, [resume, none, none, none, none], none)
+        .into()
 }
