@@ -88,7 +88,15 @@ pub fn printed_row(line: &str) -> Option<(String, f64, f64)> {
 }
 
 pub fn our_library() -> Libraries {
-    Libraries::native(dist::path("lib"))
+    Libraries::native(dist::path("lib/symbols"))
+}
+
+/// A row, with its name in the baseline and what it costs.
+struct Measured {
+    key: String,
+    row: Row,
+    ours: Cost,
+    amds: Option<Cost>,
 }
 
 pub fn run(report: &mut Report, setup: Setup) -> Result<()> {
@@ -102,49 +110,59 @@ pub fn run(report: &mut Report, setup: Setup) -> Result<()> {
     let mut rows = Vec::new();
     for row @ (name, ..) in ROWS {
         let amds = amds.get(name).copied();
-        rows.push((name.to_owned(), row, ours[name], amds));
-        rows.extend((name == ON_PM4.0).then(|| (format!("{name}-pm4"), ON_PM4, pm4[name], amds)));
+        rows.push(Measured { key: name.into(), row, ours: ours[name], amds });
+        if name == ON_PM4.0 {
+            rows.push(Measured { key: format!("{name}-pm4"), row: ON_PM4, ours: pm4[name], amds });
+        }
     }
 
     println!("| Operation | Instructions | AMD's | Ratio | Target | CPU time, ns | AMD's |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
-    for (key, (_, title, target), ours, amds) in &rows {
-        let of_amds = |cell: &dyn Fn(&Cost) -> String| amds.as_ref().map_or(String::new(), cell);
-        let (own, factor) = (ours.instructions.all, |amds: &Cost| {
-            amds.instructions.all as f64 / ours.instructions.all as f64
-        });
-        println!(
-            "| {title} | {} | {} | {} | {} | {} | {} |",
-            grouped(own),
-            of_amds(&|amds| grouped(amds.instructions.all)),
-            of_amds(&|amds| format!("1/{:.1}", factor(amds))),
-            target.map_or(String::new(), |target| format!("1/{target}")),
-            grouped(ours.nanoseconds as u64),
-            of_amds(&|amds| grouped(amds.nanoseconds as u64)),
-        );
-        if let Machine::Simulated(_) = setup.machine {
-            report.count(key, ours.instructions.steady);
-        }
-        if let Some(amds) = amds {
-            report.compare(title, own as f64, amds.instructions.all as f64, *target);
-        }
-    }
-
+    rows.iter().for_each(|row| row.show_host(report));
     if let Machine::Simulated(_) = setup.machine {
         println!(
             "\n| Operation | Ioctls | AMD's | Packets | AMD's | Signals | AMD's | Fences | AMD's |"
         );
         println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
-        for (_, (_, title, _), ours, amds) in &rows {
-            let cell = |cost: Option<&Cost>, kind: usize| {
-                let count = cost.and_then(|cost| cost.traffic).map(|traffic| traffic[kind]);
-                count.map_or(String::new(), |count| ((count * 100.0).round() / 100.0).to_string())
-            };
-            let pair = |kind| format!("{} | {}", cell(Some(ours), kind), cell(amds.as_ref(), kind));
-            println!("| {title} | {} |", [0, 1, 2, 3].map(pair).join(" | "));
-        }
+        rows.iter().for_each(|row| row.show_traffic(report));
     }
     Ok(())
+}
+
+impl Measured {
+    fn show_host(&self, report: &mut Report) {
+        let ((_, title, target), ours) = (self.row, self.ours.instructions.all);
+        let [amds, ratio, amds_time] = self.amds.map_or(Default::default(), |amds| {
+            let count = amds.instructions.all;
+            report.compare(title, ours as f64, count as f64, target);
+            let ratio = format!("1/{:.1}", count as f64 / ours as f64);
+            [grouped(count), ratio, grouped(amds.nanoseconds as u64)]
+        });
+        let target = target.map_or(String::new(), |target| format!("1/{target}"));
+        let [ours, time] = [ours, self.ours.nanoseconds as u64].map(grouped);
+        println!("| {title} | {ours} | {amds} | {ratio} | {target} | {time} | {amds_time} |");
+        report.count(&self.key, self.ours.instructions.steady);
+    }
+
+    fn show_traffic(&self, report: &mut Report) {
+        let ours = self.ours.traffic.unwrap_or_default();
+        print!("| {} |", self.row.1);
+        for (nth, kind) in traffic::KINDS.into_iter().enumerate() {
+            let amds = self.amds.and_then(|amds| Some(rounded(amds.traffic?[nth])));
+            print!(" {} | {} |", rounded(ours[nth]), amds.unwrap_or_default());
+            // One that appears is missing from the baseline, which fails too.
+            if ours[nth] > 0.0 {
+                let name = format!("{}-{kind}-in-100", self.key);
+                report.count(&name, (100.0 * ours[nth]).round() as u64);
+            }
+        }
+        println!();
+    }
+}
+
+/// A mean, to two places.
+pub fn rounded(mean: f64) -> String {
+    ((mean * 100.0).round() / 100.0).to_string()
 }
 
 /// A number with commas between its thousands.

@@ -74,8 +74,8 @@ pub fn run(with_amd: bool) -> Result<()> {
 
 fn measure(runtime: Runtime, in_full: bool) -> Result<Costs> {
     let (label, libraries) = match runtime {
-        Aql => ("aql", Libraries::native(dist::path("lib"))),
-        Pm4 => ("pm4", Libraries::native(dist::path("lib"))),
+        Aql => ("aql", Libraries::native(dist::path("lib/symbols"))),
+        Pm4 => ("pm4", Libraries::native(dist::path("lib/symbols"))),
         Amd => ("amd", Hip::V7.amd_runtime()?),
     };
     let program = HipSource::new("xtask/src/bench/graphs.hip").hip(Hip::V7).program()?;

@@ -6,6 +6,7 @@ mod count;
 mod graphs;
 mod growth;
 mod memory;
+mod policies;
 mod report;
 mod threads;
 mod traffic;
@@ -41,6 +42,7 @@ pub struct Bench {
 enum Part {
     Simulator,
     Calls,
+    Policies,
     Growth,
     Threads,
     Memory,
@@ -75,6 +77,7 @@ impl Part {
             Self::Simulator if report.in_full => simulator_speed(),
             Self::Simulator => Ok(()),
             Self::Calls => calls::run(report, Setup::SIMULATED),
+            Self::Policies => policies::run(report),
             Self::Growth => growth::run(report),
             Self::Threads => threads::run(report),
             Self::Memory => memory::run(report.in_full),

@@ -7,7 +7,7 @@ use std::fs;
 use toolchain::workspace;
 
 const BASELINE: &str = "xtask/src/bench/baseline.txt";
-const CHART: &str = "docs/performance.svg";
+const CHART: &str = "docs/images/performance.svg";
 
 type Counts = BTreeMap<String, u64>;
 

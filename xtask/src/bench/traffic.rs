@@ -16,8 +16,11 @@ const SYSTEM_SCOPE: u64 = 2;
 const SIGNALS: [&str; 3] = ["RELEASE_MEM", "FENCE", "ATOMIC"];
 const FENCES: [&str; 2] = ["RELEASE_MEM", "GCR"];
 
-/// Ioctls, packets, completion signals and system-scope fences.
-pub type Traffic = [f64; 4];
+/// Signals are those of completion, and fences those of system scope.
+pub const KINDS: [&str; 4] = ["ioctls", "packets", "signals", "fences"];
+
+/// How many of each kind.
+pub type Traffic = [f64; KINDS.len()];
 
 /// The mean traffic of each operation of a program that uses measure.h.
 pub fn measure(label: &str, gpu: &str, program: &Command) -> Result<HashMap<String, Traffic>> {
