@@ -19,7 +19,6 @@ mod rig;
 mod schedule;
 mod scratch;
 mod services;
-mod steady;
 mod streams;
 mod stress;
 mod textures;

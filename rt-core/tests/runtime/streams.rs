@@ -1,3 +1,5 @@
+mod steady;
+
 use crate::rig::*;
 use rt_core::{Error, Options, Priority, Runtime, Shape, Stream, StreamOptions};
 use sim_device::{Config, SimHost};
