@@ -12,17 +12,25 @@ const LINE: u64 = 64;
 /// Bounds how far a run can overshoot its budget.
 const MAX_BLOCK_INSTRUCTIONS: u64 = 256;
 
+const RECENT_BLOCKS: usize = 1024;
+
 /// The instruction cache of one address space on one GPU. Like hardware's, it goes stale when
 /// code is overwritten.
 #[derive(Default)]
 pub struct CodeCache {
-    /// A block is decoded for one mode, which only its last instruction can change.
-    blocks: FxHashMap<(u64, Mode), Block>,
+    blocks: Vec<Block>,
+    indices: FxHashMap<Key, usize>,
+    /// By the low bits of its address, the block that last ran there. It saves most hashing.
+    recent: Vec<u32>,
 }
+
+/// Where a block starts, and the mode that it is decoded for. Only its end can change the mode.
+type Key = (u64, Mode);
 
 /// Instructions that run one after another. Only the last may jump or stop the wave.
 #[derive(Default)]
 pub struct Block {
+    key: Key,
     /// Instructions that do nothing here are left out.
     pub entries: Vec<Entry>,
     pub instructions: u64,
@@ -41,33 +49,42 @@ impl CodeCache {
     /// Forgets all code. Workgroups in flight fetch theirs again.
     pub fn invalidate(&mut self) {
         self.blocks.clear();
+        self.indices.clear();
     }
 
+    /// The block that `wave` runs next.
     #[inline(always)]
-    pub(crate) fn block(&self, wave: &Wave) -> Option<&Block> {
-        self.blocks.get(&(wave.pc, wave.mode))
-    }
-
-    #[cold]
-    pub(crate) fn fill(
+    pub(crate) fn block(
         &mut self,
         arch: Arch,
         wave: &Wave,
         memory: &mut dyn Memory,
-    ) -> Result<(), ErrorKind> {
-        self.blocks.insert((wave.pc, wave.mode), Block::decode(arch, wave.pc, wave.mode, memory)?);
-        Ok(())
+    ) -> Result<&Block, ErrorKind> {
+        let (key, place) = ((wave.pc, wave.mode), (wave.pc / 4) as usize % RECENT_BLOCKS);
+        let mut index = self.recent.get(place).map_or(0, |&index| index as usize);
+        if self.blocks.get(index).is_none_or(|block| block.key != key) {
+            index = self.find(arch, key, memory)?;
+            self.recent.resize(RECENT_BLOCKS, 0);
+            self.recent[place] = index as u32;
+        }
+        Ok(&self.blocks[index])
+    }
+
+    #[cold]
+    fn find(&mut self, arch: Arch, key: Key, memory: &mut dyn Memory) -> Result<usize, ErrorKind> {
+        if let Some(&index) = self.indices.get(&key) {
+            return Ok(index);
+        }
+        self.blocks.push(Block::decode(arch, key, memory)?);
+        self.indices.insert(key, self.blocks.len() - 1);
+        Ok(self.blocks.len() - 1)
     }
 }
 
 impl Block {
-    fn decode(
-        arch: Arch,
-        start: u64,
-        mode: Mode,
-        memory: &mut dyn Memory,
-    ) -> Result<Self, ErrorKind> {
-        let mut block = Self { end: start, ..Self::default() };
+    fn decode(arch: Arch, key: Key, memory: &mut dyn Memory) -> Result<Self, ErrorKind> {
+        let (start, mode) = key;
+        let mut block = Self { key, end: start, ..Self::default() };
         let mut fetched = Vec::new();
         while block.instructions < MAX_BLOCK_INSTRUCTIONS {
             let decoded = next_instruction(arch, block.end, &mut fetched, memory)

@@ -67,6 +67,16 @@ impl DerefMut for Row {
     }
 }
 
+/// As `array::from_fn`, in a form that vectorises.
+#[inline(always)]
+pub fn each_lane<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; LANES] {
+    let mut values = [T::default(); LANES];
+    for (lane, place) in values.iter_mut().enumerate() {
+        *place = value(lane);
+    }
+    values
+}
+
 /// The lanes for which `test` holds.
 #[inline(always)]
 pub fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {

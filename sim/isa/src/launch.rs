@@ -2,7 +2,7 @@
 //! describes it.
 
 use crate::arch::Generation;
-use crate::lanes::Row;
+use crate::lanes::{Row, vectorised};
 use crate::operand::sgpr;
 use crate::wave::{Mode, VgprFile, Wave, active_halves};
 use crate::{Arch, Dispatch, DispatchError, WaveSize};
@@ -62,7 +62,10 @@ impl Dispatch {
         wave.mode = Mode(field(self.rsrc1, 12, 8) | dx10_clamp << 8 | ieee << 9);
         self.load_sgprs(wave, place);
         self.load_trap_registers(wave, place);
-        self.load_work_item_ids(wave, place);
+        vectorised(
+            #[inline(always)]
+            || self.load_work_item_ids(wave, place),
+        );
     }
 
     fn load_sgprs(&self, wave: &mut Wave, place: Place) {
@@ -104,29 +107,15 @@ impl Dispatch {
         }
     }
 
+    #[inline(always)]
     fn load_work_item_ids(&self, wave: &mut Wave, place: Place) {
         let [width, height, depth] = place.size;
         let first = place.wave * self.wave_size.lanes() as u32;
         let lanes = (width * height * depth - first).min(self.wave_size.lanes() as u32);
         wave.set_sgpr_pair(sgpr::EXEC, u64::MAX >> (64 - lanes));
         let axes = field(self.rsrc2, 11, 2).min(2) as usize + 1;
-        let mut id = [first % width, first / width % height, first / width / height];
-        let (mut ids, count) = ([[0; 64]; 3], self.wave_size.lanes());
-        if id[0] + count as u32 <= width {
-            ids = [std::array::from_fn(|lane| id[0] + lane as u32), [id[1]; 64], [id[2]; 64]];
-        } else {
-            let [xs, ys, zs] = &mut ids;
-            for ((x, y), z) in xs.iter_mut().zip(ys).zip(zs).take(count) {
-                [*x, *y, *z] = id;
-                id = match id {
-                    [x, y, z] if x + 1 < width => [x + 1, y, z],
-                    [_, y, z] if y + 1 < height => [0, y + 1, z],
-                    [_, _, z] => [0, 0, z + 1],
-                };
-            }
-        }
         for (half, active) in active_halves(wave.exec()) {
-            let [x, y, z] = ids.each_ref().map(|axis| Row(axis.as_chunks().0[half]));
+            let [x, y, z] = work_item_ids(first + 32 * half as u32, width, height);
             if self.arch == Arch::Gfx1030 {
                 for (register, coordinates) in (0..).zip(&[x, y, z][..axes]) {
                     wave.vgprs.row_mut(half, register).merge(coordinates, active, u32::MAX);
@@ -135,6 +124,40 @@ impl Dispatch {
                 let mut packed = x;
                 packed.update(|l, x| field(x | y[l] << 10 | z[l] << 20, 0, 10 * axes as u32));
                 wave.vgprs.row_mut(half, 0).merge(&packed, active, u32::MAX);
+            }
+        }
+    }
+}
+
+/// The coordinates of 32 work-items, from the `first` of a workgroup on.
+#[inline(always)]
+fn work_item_ids(first: u32, width: u32, height: u32) -> [Row; 3] {
+    // A multiplication stands in for a division, which would not vectorise. It is exact below 1,024.
+    #[inline(always)]
+    fn divide(row: &mut Row, by: u32) -> Row {
+        let (reciprocal, mut quotients) = ((1u32 << 20).div_ceil(by), *row);
+        quotients.update(|_, number| number.wrapping_mul(reciprocal) >> 20);
+        row.update(|lane, number| number.wrapping_sub(quotients[lane] * by));
+        quotients
+    }
+    let mut x = Row::default();
+    x.update(|lane, _| first + lane as u32);
+    let mut y = divide(&mut x, width);
+    let z = divide(&mut y, height);
+    [x, y, z]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_item_ids_are_exact_for_every_width() {
+        for (width, first) in (1..=1024).flat_map(|w| (0..1024).step_by(32).map(move |f| (w, f))) {
+            let [x, y, z] = work_item_ids(first, width, 3);
+            for (lane, item) in (first..first + 32).enumerate() {
+                let expected = [item % width, item / width % 3, item / width / 3];
+                assert_eq!([x[lane], y[lane], z[lane]], expected);
             }
         }
     }

@@ -169,6 +169,13 @@ impl VgprFile {
         self.slot_mut(half, self.slot_of(register))
     }
 
+    /// The rows of the registers from `first` on.
+    #[inline(always)]
+    pub fn rows_from(&mut self, half: usize, first: u16) -> &mut [Row] {
+        let slot = self.slot_of(first);
+        &mut self.halves[half % 2][slot.0.into()..]
+    }
+
     pub fn lane(&self, register: u16, lane: usize) -> u32 {
         self.row(lane / 32, register)[lane % 32]
     }
@@ -179,7 +186,7 @@ impl VgprFile {
 }
 
 /// The MODE register. Singles have a rounding and a denormal field; halves and doubles share theirs.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Mode(pub u32);
 
 impl Mode {

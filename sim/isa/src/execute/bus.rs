@@ -34,18 +34,14 @@ impl<'m> Bus<'m> {
         Some(window)
     }
 
-    /// Loads `dwords` from `address` on, if one window holds them all.
+    /// Loads `count` dwords from `address` on, if one window holds them all.
     #[inline(always)]
-    pub fn load_dwords(&mut self, address: u64, dwords: &mut [u32]) -> bool {
-        let bytes = size_of_val(dwords) as u64;
-        let Some(host) = self.window(address).and_then(|w| w.locate(address, bytes, false)) else {
-            return false;
-        };
-        for (index, dword) in dwords.iter_mut().enumerate() {
-            // SAFETY: the window holds these bytes.
-            *dword = unsafe { host.cast::<Unaligned<u32>>().add(index).read_volatile() }.0;
-        }
-        true
+    pub fn dwords(&mut self, address: u64, count: u8) -> Option<impl Iterator<Item = u32>> {
+        let host = self.window(address)?.locate(address, 4 * u64::from(count), false)?;
+        // SAFETY: the window holds these bytes, for as long as the bus lasts.
+        let load =
+            move |index| unsafe { host.cast::<Unaligned<u32>>().add(index).read_volatile() }.0;
+        Some((0..count.into()).map(load))
     }
 
     /// Does `transfer` for each active lane, with one lookup for all the lanes in a window.

@@ -1,12 +1,20 @@
 //! Flat, global and scratch instructions.
 
+use super::bus::Addresses;
 use super::{Core, Result, lds, violation};
-use crate::Access;
 use crate::arch::Generation;
 use crate::instruction::{Flat, Segment};
-use crate::lanes::{LANES, Row, lanes_in, lanes_where, vectorised};
+use crate::lanes::{Row, each_lane, lanes_in, lanes_where, vectorised};
 use crate::operand::sgpr;
 use crate::semantics::Transfer;
+use crate::wiring::Slot;
+use crate::{Access, Apertures};
+
+/// The lanes whose addresses are in an aperture of 4 GiB.
+#[inline(always)]
+fn within(addresses: &Addresses, aperture: u64) -> u32 {
+    lanes_where(|lane| addresses[lane] >> 32 == aperture >> 32)
+}
 
 impl Core<'_, '_> {
     #[inline(always)]
@@ -23,23 +31,24 @@ impl Core<'_, '_> {
     fn reach_flat(&mut self, flat: &Flat, half: usize, active: u32, access: Access) -> Result {
         let transfer = flat.access.transfer;
         let base = flat.scalar_address.map_or(0, |index| self.wave.sgpr_pair(index));
-        let mut addresses = [base.wrapping_add_signed(flat.access.offset.into()); LANES];
-        if let Some(register) = flat.vector_address {
-            for dword in 0..1 + u16::from(flat.has_wide_address()) {
-                let row = self.wave.vgprs.row(half, register + dword);
-                for lane in 0..LANES {
-                    addresses[lane] =
-                        addresses[lane].wrapping_add(u64::from(row[lane]) << (32 * dword));
-                }
+        let base = base.wrapping_add_signed(flat.access.offset.into());
+        let vgprs = &self.wave.vgprs;
+        let zeros = vgprs.slot(half, Slot::ZEROS);
+        let (low, high) = match flat.vector_address {
+            Some(first) if flat.has_wide_address() => {
+                (vgprs.row(half, first), vgprs.row(half, first + 1))
             }
-        }
-        let within =
-            |aperture: u64| active & lanes_where(|lane| addresses[lane] >> 32 == aperture >> 32);
+            Some(first) => (vgprs.row(half, first), zeros),
+            None => (zeros, zeros),
+        };
+        let addresses =
+            each_lane(|l| base.wrapping_add(u64::from(high[l]) << 32 | u64::from(low[l])));
         let (shared, private) = match flat.segment {
             Segment::Global => (0, 0),
             Segment::Scratch => (0, active),
             Segment::Flat => {
-                (within(self.dispatch.apertures.shared), within(self.dispatch.apertures.private))
+                let Apertures { shared, private } = self.dispatch.apertures;
+                (active & within(&addresses, shared), active & within(&addresses, private))
             }
         };
         if shared | private != 0 {

@@ -3,7 +3,7 @@
 use super::transfer::{self, Data, Port};
 use super::{Core, Result, violation};
 use crate::instruction::Lds;
-use crate::lanes::{Row, lanes_where, vectorised_into};
+use crate::lanes::{LANES, Row, lanes_where, vectorised_into};
 use crate::semantics::{LdsOp, Transfer};
 use crate::wave::active_halves;
 
@@ -37,23 +37,36 @@ pub fn access(
     active: u32,
     data: &mut Data,
 ) -> Result {
+    let (bytes, store) = (transfer.bytes(), transfer.operands() > 0);
+    let is_atomic = matches!(transfer, Transfer::Atomic(_));
     vectorised_into(
         data,
         #[inline(always)]
         |data| {
-            let bytes = transfer.bytes();
             let starts = (lds.len() as u32 + 1).saturating_sub(bytes.into());
             let inside = active & lanes_where(|lane| addresses[lane] < starts);
-            if let Transfer::Atomic(_) = transfer {
+            if is_atomic {
                 atomics(lds, transfer, addresses, inside, data)?;
             } else {
-                let store = transfer.operands() > 0;
                 transfer::copy(&mut LdsPort { lds, addresses }, store, bytes, inside, data);
             }
             transfer::zero_lanes(data, active & !inside);
             Ok(())
         },
     )
+}
+
+/// Loads `N` dwords in every lane, straight into the first of `registers`.
+#[inline(never)]
+fn load_whole<const N: usize>(lds: &[u8], addresses: &Row, offset: u32, registers: &mut [Row]) {
+    let registers: &mut [Row; N] = registers.first_chunk_mut().expect("the block was checked");
+    for lane in 0..LANES {
+        let start = addresses[lane].wrapping_add(offset) as usize;
+        let bytes = lds.get(start..start + 4 * N).unwrap_or(&[0; 16][..4 * N]);
+        for (register, dword) in registers.iter_mut().zip(bytes.as_chunks().0) {
+            register[lane] = u32::from_le_bytes(*dword);
+        }
+    }
 }
 
 fn atomics(
@@ -101,17 +114,23 @@ impl Core<'_, '_> {
                 _ => *self.wave.vgprs.row(half, lds.address),
             };
             for (nth, &offset) in offsets.iter().enumerate() {
+                let dst = lds.dst + nth as u16 * u16::from(transfer.dwords());
+                if let (Transfer::Load { bytes: bytes @ 4.., .. }, u32::MAX) = (transfer, active) {
+                    let load = match bytes {
+                        4 => load_whole::<1>,
+                        8 => load_whole::<2>,
+                        12 => load_whole::<3>,
+                        _ => load_whole::<4>,
+                    };
+                    load(self.lds, &base, offset, self.wave.vgprs.rows_from(half, dst));
+                    continue;
+                }
                 let mut addresses = base;
                 addresses.update(|_, address| address.wrapping_add(offset));
                 self.latch_data(transfer, half, [lds.data[nth], lds.data[1]]);
                 access(self.lds, transfer, &addresses, active, &mut self.latches.data)?;
                 if returns {
-                    self.deliver(
-                        transfer,
-                        half,
-                        active,
-                        lds.dst + nth as u16 * u16::from(transfer.dwords()),
-                    );
+                    self.deliver(transfer, half, active, dst);
                 }
             }
         }

@@ -6,7 +6,7 @@
 use super::{Core, Result};
 use crate::float::{F16, Float, Format};
 use crate::instruction::{Modifiers, Vector, has};
-use crate::lanes::{LANES, Row, vectorised};
+use crate::lanes::{LANES, Row, each_lane, vectorised};
 use crate::operand::Operand;
 use crate::semantics::{Element, Matrix, MatrixFamily};
 use crate::wiring::Rows;
@@ -17,15 +17,6 @@ type Values = [f64; LANES];
 
 /// The elements of A and of B: for each place in a lane's registers, those of the whole wave.
 pub type Factors = [Vec<[f64; 2 * LANES]>; 2];
-
-#[inline(always)]
-fn each_lane<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; LANES] {
-    let mut values = [T::default(); LANES];
-    for (lane, place) in values.iter_mut().enumerate() {
-        *place = value(lane);
-    }
-    values
-}
 
 impl Element {
     /// The elements in the low bits of each lane.

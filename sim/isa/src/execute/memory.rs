@@ -71,7 +71,8 @@ impl Core<'_, '_> {
         };
         let whole = size == transfer.bytes();
         let mut piece_data = None;
-        for start in (0..transfer.bytes()).step_by(size.into()) {
+        let starts = std::iter::successors(Some(0), |start| Some(start + size));
+        for start in starts.take_while(|&start| start < transfer.bytes()) {
             let (mut addresses, mut inside): (Addresses, u32) = ([0; LANES], 0);
             for lane in 0..LANES {
                 let (address, in_range) =

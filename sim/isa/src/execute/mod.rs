@@ -76,10 +76,7 @@ impl Core<'_, '_> {
             #[inline(always)]
             || {
                 while self.counters.instructions < until {
-                    let Some(block) = code.block(self.wave) else {
-                        code.fill(self.dispatch.arch, self.wave, self.bus.memory)?;
-                        continue;
-                    };
+                    let block = code.block(self.dispatch.arch, self.wave, self.bus.memory)?;
                     match self.run_block(block)? {
                         Flow::Continue => {}
                         Flow::Stop(stop) => return Ok(stop),
@@ -113,6 +110,7 @@ impl Core<'_, '_> {
                 Step::Alu(passes) => self.alu(passes),
                 Step::CrossLane(op, vector) => self.cross_lane(*op, vector)?,
                 Step::Matrix(matrix, vector) => self.matrix(matrix, vector)?,
+                Step::ScalarLoad(load) => self.scalar_load(load)?,
                 Step::Smem(smem) => self.smem(smem)?,
                 Step::Lds(lds) => self.lds(lds)?,
                 Step::Gws(op, lds) => return self.gws(*op, lds, block.end),

@@ -5,10 +5,54 @@ use super::{Core, Result};
 use crate::Path;
 use crate::instruction::Smem;
 use crate::lanes::Row;
+use crate::operand::Operand;
 use crate::semantics::{SmemOp, Transfer};
+use crate::wiring::Uniform;
+
+/// A load of whole dwords from an address, as every kernel begins with.
+pub struct ScalarLoad {
+    smem: Smem,
+    register_offset: Uniform,
+    first: u8,
+    dwords: u8,
+}
+
+impl ScalarLoad {
+    pub fn new(smem: Smem) -> Option<Self> {
+        use Transfer::Load;
+        let (SmemOp::Transfer { transfer, through_buffer: false }, Operand::Sgpr(first)) =
+            (smem.op, smem.data)
+        else {
+            return None;
+        };
+        let register_offset = Uniform::of(smem.register_offset, false)?;
+        let dwords = transfer.dwords();
+        matches!(transfer, Load { bytes: 4.., .. }).then_some(Self {
+            smem,
+            register_offset,
+            first,
+            dwords,
+        })
+    }
+}
 
 impl Core<'_, '_> {
-    /// But for the usual load, this is done as a vector access with a lane for each dword.
+    #[inline(always)]
+    pub(super) fn scalar_load(&mut self, load: &ScalarLoad) -> Result {
+        let base = self.wave.sgpr_pair(load.smem.base);
+        let address = (base.wrapping_add(load.register_offset.value(self.wave)))
+            .wrapping_add_signed(load.smem.offset.unwrap_or(0).into());
+        let Some(dwords) = self.bus.dwords(address & !3, load.dwords) else {
+            return self.smem(&load.smem);
+        };
+        for (index, dword) in (0..).zip(dwords) {
+            self.wave.set_sgpr(load.first.wrapping_add(index), dword);
+        }
+        Ok(())
+    }
+
+    /// This is done as a vector access with a lane for each dword.
+    #[inline(never)]
     pub(super) fn smem(&mut self, smem: &Smem) -> Result {
         let (transfer, through_buffer) = match smem.op {
             SmemOp::Transfer { transfer, through_buffer } => (transfer, through_buffer),
@@ -28,15 +72,6 @@ impl Core<'_, '_> {
             .wrapping_add_signed(smem.offset.unwrap_or(0).into());
         let size = transfer.bytes().min(4);
         let start = base.wrapping_add(offset) & !u64::from(size - 1);
-        if let (Transfer::Load { bytes: 4.., .. }, false) = (transfer, through_buffer) {
-            let dwords = &mut [0; 16][..transfer.dwords().into()];
-            if self.bus.load_dwords(start, dwords) {
-                for (index, &dword) in (0..).zip(&*dwords) {
-                    self.write(smem.data.offset(index), dword.into(), false);
-                }
-                return Ok(());
-            }
-        }
         let (piece, lanes) = match transfer {
             Transfer::Atomic(_) => (transfer, 1),
             _ => (transfer.piece(size), usize::from(transfer.dwords())),

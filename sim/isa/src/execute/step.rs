@@ -4,6 +4,7 @@ use super::Result;
 use super::alu::{Direct, MaskDestination};
 use super::pass::Pass;
 use super::scalar::Arithmetic;
+use super::smem::ScalarLoad;
 use crate::instruction::{Body, Buffer, CachePolicy, Flat, Image, Lds, Scalar, Smem, Vector};
 use crate::semantics::{
     Behaviour, CacheAction, Control, CrossLane, GwsOp, LdsOp, Matrix, ScalarAction, TypedOp,
@@ -22,6 +23,7 @@ pub enum Step {
     Alu(Box<[Pass]>),
     CrossLane(CrossLane, Vector),
     Matrix(&'static Matrix, Vector),
+    ScalarLoad(ScalarLoad),
     Smem(Smem),
     Lds(Lds),
     Gws(GwsOp, Lds),
@@ -62,7 +64,7 @@ impl Step {
             Body::Lds(Lds { op: LdsOp::Nop, .. }) => return Ok(NOTHING),
             &Body::Lds(lds @ Lds { op: LdsOp::Gws(op), .. }) => Self::Gws(op, lds),
             &Body::Lds(lds) => Self::Lds(lds),
-            &Body::Smem(smem) => Self::Smem(smem),
+            &Body::Smem(smem) => ScalarLoad::new(smem).map_or(Self::Smem(smem), Self::ScalarLoad),
             &Body::Flat(flat) => Self::Flat(flat),
             &Body::Buffer(buffer) => Self::Buffer(buffer),
             &Body::TypedBuffer(op, buffer) => Self::TypedBuffer(op, buffer),
@@ -99,7 +101,7 @@ impl Step {
     pub fn is_vector(&self) -> bool {
         match self {
             Self::Arithmetic(_) | Self::Scalar(_) | Self::Control(..) => false,
-            Self::Smem(_) | Self::Cache(..) => false,
+            Self::ScalarLoad(_) | Self::Smem(_) | Self::Cache(..) => false,
             Self::Alu(passes) => !passes[0].uniform,
             _ => true,
         }

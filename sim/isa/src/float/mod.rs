@@ -123,11 +123,6 @@ impl Format {
         self.round(sum.normalised(), rounding)
     }
 
-    /// `value`, rounded to this IEEE format.
-    pub fn rounded(self, value: f64, rounding: Rounding) -> f64 {
-        self.fused(product_terms(value, 1.0), 0, rounding)
-    }
-
     fn round(self, exact: Exact, rounding: Rounding) -> f64 {
         let precision = self.mantissa_bits as i32;
         let unit = (exact.exponent + Exact::TOP_BIT).max(1 - self.bias) - precision;

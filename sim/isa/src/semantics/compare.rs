@@ -6,14 +6,9 @@ use super::kernel::{LaneOp, lanes};
 use super::values::Argument;
 use crate::float::{F16, Float};
 
-/// The outcomes for which a predicate holds.
+/// A bit for each outcome for which a predicate holds: unordered, less, equal and greater.
 #[derive(Clone, Copy)]
-pub struct Predicate {
-    less: bool,
-    equal: bool,
-    greater: bool,
-    unordered: bool,
-}
+pub struct Predicate(u32);
 
 impl Predicate {
     pub fn named(name: &str) -> Option<Self> {
@@ -36,15 +31,14 @@ impl Predicate {
             "t" | "tru" => "<=>?",
             _ => return None,
         };
-        let [less, equal, greater, unordered] = ['<', '=', '>', '?'].map(|o| outcomes.contains(o));
-        Some(Self { less, equal, greater, unordered })
+        let holds = "?<=>".chars().map(|outcome| u32::from(outcomes.contains(outcome)));
+        Some(Self(holds.zip(0..).map(|(holds, bit)| holds << bit).sum()))
     }
 
     #[inline(always)]
     pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
-        let (less, equal, greater) = (a < b, a == b, a > b);
-        let unordered = !(less | equal | greater);
-        less & self.less | equal & self.equal | greater & self.greater | unordered & self.unordered
+        let outcome = u32::from(a <= b) + 3 * u32::from(a >= b) - 2 * u32::from(a == b);
+        self.0 >> outcome & 1 == 1
     }
 }
 

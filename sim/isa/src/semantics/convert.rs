@@ -4,7 +4,7 @@
 use super::kernel::{LaneOp, lanes};
 use super::values::{Bf16, Value};
 use crate::Arch;
-use crate::float::{F16, Float, Format, Rounding, product_terms};
+use crate::float::{F16, Float, Format, product_terms};
 use crate::instruction::Modifiers;
 
 pub fn named(arch: Arch, name: &str) -> Option<LaneOp> {
@@ -65,10 +65,8 @@ fn packing(name: &str) -> Option<LaneOp> {
         lanes(move |a: A, b: A| [convert(a), convert(b)])
     }
     Some(match name.strip_prefix("pk")?.trim_start_matches('_') {
-        "rtz_f16_f32" => {
-            pair(|a: f32| F16::narrow(Format::F16.rounded(a.into(), Rounding::TowardZero)).0)
-        }
-        "f16_f32" => pair(|a: f32| F16::narrow(a.into()).0),
+        "rtz_f16_f32" => lanes(|a: f32, b: f32| [half_toward_zero(a), half_toward_zero(b)]),
+        "f16_f32" => lanes(|a: f32, b: f32| [F16::from_f32(a).0, F16::from_f32(b).0]),
         "bf16_f32" => pair(|a: f32| Bf16::from_f32(a).0),
         "i16_f32" => pair(|a: f32| a as i16 as u16),
         "u16_f32" => pair(|a: f32| a as u16),
@@ -123,6 +121,12 @@ fn eight_bit(arch: Arch, name: &str) -> Option<LaneOp> {
         }),
         _ => return None,
     })
+}
+
+#[inline(always)]
+fn half_toward_zero(value: f32) -> u16 {
+    let nearest = F16::from_f32(value);
+    nearest.0 - u16::from(nearest.to_f32().abs() > value.abs())
 }
 
 /// `value as i32`, in a form that vectorises.

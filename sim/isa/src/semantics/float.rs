@@ -4,7 +4,6 @@
 //! These are correctly rounded or nearly so, which is within that promise but not bit for bit.
 
 use std::f64::consts::{LN_2, TAU};
-use std::num::FpCategory;
 
 use super::kernel::{LaneOp, lanes};
 use super::values::Value;
@@ -234,21 +233,21 @@ fn division_fma<T: Float, const STEP: i32>(a: T, b: T, quotient: T, lopsided: bo
     T::narrow(T::FORMAT.fused([a, b, quotient].map(T::wide), scale, Rounding::NearestEven))
 }
 
+#[inline(always)]
 fn division_fixup<T: Float>(quotient: T, divisor: T, dividend: T) -> T {
-    use FpCategory::{Infinite, Nan, Zero};
+    let (sign, infinity) = (T::FORMAT.sign_bit(), T::FORMAT.exponent_mask());
+    let (n, d) = (dividend.bits() & !sign, divisor.bits() & !sign);
     let vanishing = -T::FORMAT.bias - T::FORMAT.mantissa_bits as i32;
-    let magnitude = match (dividend.category(), divisor.category()) {
-        (Nan, _) => return dividend.quieted(),
-        (_, Nan) => return divisor.quieted(),
-        (Zero, Zero) | (Infinite, Infinite) => return T::narrow(-f64::NAN),
-        (_, Zero) | (Infinite, _) => f64::INFINITY,
-        (_, Infinite) | (Zero, _) => 0.0,
-        _ if dividend.exponent() - divisor.exponent() < vanishing => 0.0,
-        // The iteration overflowed.
-        _ if quotient.nan() => f64::INFINITY,
-        _ => quotient.wide().abs(),
-    };
-    T::narrow(if dividend.negative() == divisor.negative() { magnitude } else { -magnitude })
+    let vanishes =
+        (d == infinity) | (n == 0) | (dividend.exponent() - divisor.exponent() < vanishing);
+    // A quotient that is NaN means that the iteration overflowed.
+    let magnitude = if vanishes { 0 } else { (quotient.bits() & !sign).min(infinity) };
+    let magnitude = if (d == 0) | (n == infinity) { infinity } else { magnitude };
+    let number = T::with_bits(magnitude | (dividend.bits() ^ divisor.bits()) & sign);
+    let is_undefined = (n == d) & ((n == 0) | (n == infinity));
+    let nan = if divisor.nan() { divisor } else { T::with_bits(sign | infinity) };
+    let nan = if dividend.nan() { dividend } else { nan };
+    if dividend.nan() | divisor.nan() | is_undefined { nan.quieted() } else { number }
 }
 
 /// The first 1201 bits of 2/π.

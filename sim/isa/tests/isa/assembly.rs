@@ -46,7 +46,7 @@ impl Program {
         Self { gpu, dispatch, data }
     }
 
-    fn native(arch: Arch, source: &str) -> Self {
+    pub fn native(arch: Arch, source: &str) -> Self {
         Self::new(arch, native_wave_size(arch), source)
     }
 
@@ -56,21 +56,21 @@ impl Program {
     }
 
     #[track_caller]
-    fn gives(mut self, expected: impl Fn(u32) -> u32) {
+    pub fn gives(mut self, expected: impl Fn(u32) -> u32) {
         let lanes = 0..self.dispatch.wave_size.lanes() as u32;
         assert_eq!(self.run(), Ok(lanes.map(expected).collect()));
     }
 }
 
 #[track_caller]
-fn rdna(source: &str, expected: impl Fn(u32) -> u32) {
+pub fn rdna(source: &str, expected: impl Fn(u32) -> u32) {
     for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
         Program::new(Arch::Gfx1100, wave_size, source).gives(&expected);
     }
 }
 
 #[track_caller]
-fn cdna(source: &str, expected: impl Fn(u32) -> u32) {
+pub fn cdna(source: &str, expected: impl Fn(u32) -> u32) {
     Program::native(Arch::Gfx942, source).gives(expected);
 }
 

@@ -12,3 +12,4 @@ mod noise;
 mod opcode_table;
 mod oracle;
 mod runtime_code;
+mod shortcuts;

@@ -104,6 +104,7 @@ impl Setting {
         Ok(Batch { command: wrapped(shell, &completion), read: Box::new(read) })
     }
 
+    /// llama.cpp drops a graph after ten idle seconds, so a token must take less on the clock.
     fn expected_log(self) -> Log {
         let gpus = self.gpus.split('+').count();
         Log {
