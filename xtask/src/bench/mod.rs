@@ -8,6 +8,7 @@ mod growth;
 mod memory;
 mod policies;
 mod report;
+mod startup;
 mod threads;
 mod traffic;
 
@@ -27,7 +28,7 @@ pub struct Bench {
     /// Run only these parts
     #[arg(long, value_name = "PART,...", value_delimiter = ',')]
     only: Vec<Part>,
-    /// Measure the calls on this machine's GPU, which is a TARGET such as gfx942
+    /// Measure the calls and the start on this machine's GPU, which is a TARGET such as gfx942
     #[arg(long, value_name = "TARGET", conflicts_with_all = ["only", "save"])]
     real: Option<String>,
     /// Make the counts the baseline, and after a whole run redraw the chart
@@ -47,6 +48,7 @@ enum Part {
     Threads,
     Memory,
     Graphs,
+    Startup,
 }
 
 impl Bench {
@@ -56,7 +58,9 @@ impl Bench {
         }
         let mut report = Report::new(!self.check);
         if let Some(target) = &self.real {
-            return calls::run(&mut report, Setup { machine: Machine::Real, target });
+            let setup = Setup { machine: Machine::Real, target };
+            calls::run(&mut report, setup)?;
+            return startup::run(&mut report, setup);
         }
         for part in if self.only.is_empty() { Part::value_variants() } else { &self.only } {
             part.run(&mut report)?;
@@ -81,6 +85,7 @@ impl Part {
             Self::Growth => growth::run(report),
             Self::Threads => threads::run(report),
             Self::Memory => memory::run(report.in_full),
+            Self::Startup => startup::run(report, Setup::SIMULATED),
             Self::Graphs => graphs::run(report.in_full),
         }
     }
