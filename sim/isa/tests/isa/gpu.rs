@@ -21,6 +21,8 @@ pub struct Gpu {
     pub opens_windows: bool,
     /// What came down the slow path.
     pub accesses: Vec<Access>,
+    /// The address and length of each of those. Lanes with consecutive addresses come as one.
+    pub requests: Vec<(u64, usize)>,
     pub cache_ops: Vec<CacheOp>,
     pub gws: Option<GlobalWaveSync>,
     words: Vec<u64>,
@@ -37,6 +39,7 @@ impl Gpu {
             arch,
             opens_windows: true,
             accesses: vec![],
+            requests: vec![],
             cache_ops: vec![],
             gws: None,
             words: vec![],
@@ -98,7 +101,8 @@ impl Gpu {
         }
     }
 
-    /// The registers that AQL firmware would write. Each argument is cut to its size.
+    /// The registers that AQL firmware would write. Each argument is cut to its size, and a
+    /// structure takes several.
     pub fn dispatch(
         &mut self,
         module: &Module,
@@ -173,10 +177,13 @@ fn kernargs(kernel: &Kernel, dispatch: &Dispatch, arguments: &[u64]) -> Vec<u8> 
         bytes[offset as usize..][..size as usize]
             .copy_from_slice(&value.to_le_bytes()[..size as usize]);
     };
-    assert_eq!(kernel.arguments.len(), arguments.len());
-    for (argument, &value) in kernel.arguments.iter().zip(arguments) {
-        put(argument.offset, argument.size, value);
+    let mut values = arguments.iter();
+    for argument in &kernel.arguments {
+        for at in (0..argument.size).step_by(8) {
+            put(argument.offset + at, (argument.size - at).min(8), *values.next().unwrap());
+        }
     }
+    assert_eq!(values.len(), 0);
     let (grid, group) = (dispatch.grid_size, dispatch.workgroup_size);
     for hidden in &kernel.hidden_arguments {
         let axis = |first: Hidden| hidden.kind as usize - first as usize;
@@ -206,11 +213,13 @@ impl Memory for Gpu {
 
     fn read(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), FaultCause> {
         self.accesses.push(access);
+        self.requests.push((address, bytes.len()));
         self.fetch(address, bytes)
     }
 
     fn write(&mut self, address: u64, bytes: &[u8], access: Access) -> Result<(), FaultCause> {
         self.accesses.push(access);
+        self.requests.push((address, bytes.len()));
         self.bytes(address, bytes.len())?.copy_from_slice(bytes);
         Ok(())
     }

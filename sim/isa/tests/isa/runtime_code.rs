@@ -2,6 +2,7 @@
 
 use crate::gpu::Gpu;
 use sim_isa::{Arch, CodeCache, ErrorKind, Status, TrapHandler, WaveSize, Workgroup};
+use std::ops::Range;
 
 macro_rules! shipped {
     ($file:literal) => {
@@ -96,6 +97,57 @@ fn copy_and_fill_touch_exactly_their_range_at_any_alignment() {
                 expected[to..][..bytes].copy_from_slice(&inside);
                 let case = format!("{} {kernel} of {bytes} from +{from} to +{to}", arch.name());
                 assert!(gpu.bytes(dst, LEN).unwrap() == expected, "{case}");
+            }
+        }
+    }
+}
+
+/// Where the vector memory accesses within `range` lie in it, with their lengths, in order.
+fn requests_within(gpu: &Gpu, range: Range<u64>) -> Vec<(u64, usize)> {
+    let inside = gpu.requests.iter().filter(|(address, _)| range.contains(address));
+    let mut requests = Vec::from_iter(inside.map(|(address, len)| (address - range.start, *len)));
+    requests.sort();
+    requests
+}
+
+#[test]
+fn copy_and_fill_move_sixteen_bytes_in_each_of_neighbouring_lanes() {
+    // The interpreter takes 32 lanes at a time, so a request is this long only if each moves 16 bytes
+    // and all are consecutive.
+    const FULL: usize = 32 * 16;
+    // Each work-item has three turns in a row, and a row starts 11 bytes before a chunk.
+    const BODY: u64 = 3 * 512 * 16;
+    const HEAD: u64 = 11;
+    const TAIL: u64 = 7;
+    const WIDTH: u64 = HEAD + BODY + TAIL;
+    const PITCH: u64 = 32 << 10;
+    let of_box = [WIDTH, 8 << 32 | 512, 1 << 32 | 1, 2, 2, PITCH, 2 * PITCH, PITCH, 2 * PITCH];
+    let kernels: [(_, &[u64], _); 4] = [
+        ("copy", &[WIDTH, 512], 1),
+        ("fill", &[WIDTH, 512], 1),
+        ("copy_box", &of_box, 4),
+        ("fill_box", &of_box, 4),
+    ];
+    for arch in Arch::ALL {
+        for (kernel, shape, rows) in kernels {
+            let mut gpu = Gpu::new(arch);
+            gpu.opens_windows = false;
+            let module = gpu.load(shipped!("builtin.hipfb"));
+            let [dst, src] = [16 - HEAD, 2].map(|skew| gpu.allocate(4 * PITCH as usize) + skew);
+            let arguments = [&[dst, src], shape].concat();
+            let dispatch = gpu.dispatch(&module, kernel, [512, 1, 1], [256, 1, 1], &arguments);
+            gpu.run(&dispatch).unwrap();
+
+            let row = |start: u64| {
+                let body = (start + HEAD..start + HEAD + BODY).step_by(FULL).map(|at| (at, FULL));
+                let tail = (start + HEAD + BODY, TAIL as usize);
+                [(start, HEAD as usize)].into_iter().chain(body).chain([tail])
+            };
+            let expected = Vec::from_iter((0..rows).flat_map(|nth| row(nth * PITCH)));
+            let sides = if kernel.starts_with("copy") { &[dst, src][..] } else { &[dst] };
+            for &start in sides {
+                let requests = requests_within(&gpu, start..start + (rows - 1) * PITCH + WIDTH);
+                assert_eq!(requests, expected, "{} {kernel}", arch.name());
             }
         }
     }
