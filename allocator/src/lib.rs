@@ -32,7 +32,7 @@ mod vm_heap_array;
 #[cfg(feature = "heap")]
 pub use heap::StaticHeap;
 pub use range::RangeAllocator;
-pub use slab::{MAX_SMALL_BYTES, SLAB_BYTES, SlabAllocator};
+pub use slab::{MAX_SMALL_BYTES, SLAB_BYTES, SlabAllocator, SlabIndex};
 pub use vm_heap::{Backing, VM_HEAP_ALIGNMENT, VmHeap};
 pub use vm_heap_array::VmHeapArray;
 

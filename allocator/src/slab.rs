@@ -70,6 +70,18 @@ pub struct SlabAllocator<T> {
     lists: [Vec<usize>; CLASSES + 1],
 }
 
+/// Names a slab for as long as it is in its allocator, and spares a call the search for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SlabIndex(usize);
+
+impl SlabIndex {
+    /// The run that holds an address of the slab.
+    #[inline(always)]
+    fn run_at(self, address: u64) -> usize {
+        self.0 * RUNS_PER_SLAB + ((address % SLAB_BYTES) as u32 / RUN_BYTES) as usize
+    }
+}
+
 #[derive(Debug)]
 struct Slab<T> {
     live: u32,
@@ -95,7 +107,7 @@ impl Run {
     /// The index, start and size of the live allocation whose slot holds `address`.
     #[inline]
     fn slot_at(&self, address: u64) -> Option<(u32, u64, u32)> {
-        let slot = ((address - self.base) as u32).checked_div(self.slot_bytes)?;
+        let slot = (address.wrapping_sub(self.base) as u32).checked_div(self.slot_bytes)?;
         let bytes = *self.slots.get(slot as usize).filter(|&record| record & FREE == 0)?;
         Some((slot, self.base + u64::from(slot * self.slot_bytes), bytes))
     }
@@ -147,7 +159,7 @@ impl<T> SlabAllocator<T> {
 
     /// Takes back the idle slab at `base`, and returns its owner.
     pub fn remove_slab(&mut self, base: u64) -> Result<T, Error> {
-        let idle = self.slab_at(base).filter(|&slab| self.slabs[slab].live == 0);
+        let idle = self.by_base.get(&base).copied().filter(|&slab| self.slabs[slab].live == 0);
         let slab = idle.ok_or(Error::NotIdle(base))?;
         self.by_base.remove(&base);
         for run in slab * RUNS_PER_SLAB..(slab + 1) * RUNS_PER_SLAB {
@@ -187,9 +199,14 @@ impl<T> SlabAllocator<T> {
     }
 
     /// Frees the allocation that begins at `address`.
-    #[inline]
     pub fn free(&mut self, address: u64) -> Result<Freed, Error> {
-        let index = self.run_at(address).ok_or(Error::NotAllocated(address))?;
+        self.free_in(self.slab_at(address).ok_or(Error::NotAllocated(address))?, address)
+    }
+
+    /// [`free`](Self::free), in a slab that is known.
+    #[inline(always)]
+    pub fn free_in(&mut self, slab: SlabIndex, address: u64) -> Result<Freed, Error> {
+        let index = slab.run_at(address);
         let run = &mut self.runs[index];
         let found = run.slot_at(address).filter(|&(_, start, _)| start == address);
         let (slot, _, bytes) = found.ok_or(Error::NotAllocated(address))?;
@@ -205,31 +222,28 @@ impl<T> SlabAllocator<T> {
             self.unlist(index);
             self.list(index, SPARE);
         }
-        let slab = &mut self.slabs[index / RUNS_PER_SLAB];
+        let slab = &mut self.slabs[slab.0];
         slab.live -= 1;
         let base = address - address % SLAB_BYTES;
         Ok(Freed { bytes: bytes.into(), idle: (slab.live == 0).then_some(base..base + SLAB_BYTES) })
     }
 
     /// The allocation that holds `address`, with the size that was asked for, and its slab's owner.
-    #[inline]
     pub fn find(&self, address: u64) -> Option<(Range<u64>, &T)> {
-        let index = self.run_at(address)?;
-        let (_, start, bytes) = self.runs[index].slot_at(address)?;
-        let range = start..start + u64::from(bytes);
-        let owner = self.slabs[index / RUNS_PER_SLAB].owner.as_ref()?;
-        range.contains(&address).then_some((range, owner))
+        let slab = self.slab_at(address)?;
+        Some((self.find_in(slab, address)?, self.slabs[slab.0].owner.as_ref()?))
     }
 
-    #[inline]
-    fn slab_at(&self, base: u64) -> Option<usize> {
-        self.by_base.get(&base).copied()
+    /// [`find`](Self::find), in a slab that is known.
+    #[inline(always)]
+    pub fn find_in(&self, slab: SlabIndex, address: u64) -> Option<Range<u64>> {
+        let (_, start, bytes) = self.runs[slab.run_at(address)].slot_at(address)?;
+        Some(start..start + u64::from(bytes)).filter(|range| range.contains(&address))
     }
 
-    #[inline]
-    fn run_at(&self, address: u64) -> Option<usize> {
-        let offset = address % SLAB_BYTES;
-        Some(self.slab_at(address - offset)? * RUNS_PER_SLAB + (offset as u32 / RUN_BYTES) as usize)
+    /// The slab that holds `address`.
+    pub fn slab_at(&self, address: u64) -> Option<SlabIndex> {
+        self.by_base.get(&(address - address % SLAB_BYTES)).copied().map(SlabIndex)
     }
 
     /// Gives `class` a spare run, or else an empty one that another class was keeping.

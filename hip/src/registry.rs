@@ -48,7 +48,7 @@ struct Loaded {
     /// By device.
     modules: BTreeMap<usize, Module>,
     /// Handles, by stub and device.
-    functions: BTreeMap<(usize, usize), usize>,
+    functions: NumberMap<(usize, usize), usize>,
     /// By name.
     managed: BTreeMap<String, Storage>,
 }
@@ -189,7 +189,7 @@ impl Binary {
     fn unload(&self, from: impl Fn(usize) -> bool) {
         let mut loaded = lock(&self.loaded);
         let functions: Vec<_> =
-            loaded.functions.extract_if(.., |&(_, device), _| from(device)).collect();
+            loaded.functions.extract_if(|&(_, device), _| from(device)).collect();
         let modules: Vec<_> = loaded.modules.extract_if(.., |&device, _| from(device)).collect();
         drop(loaded);
         functions.into_iter().for_each(|(_, handle)| _ = FUNCTIONS.remove(handle));

@@ -2,6 +2,7 @@
 
 use crate::{Errno, Host, PAGE_SIZE, uapi};
 use alloc::{format, string::String, vec::Vec};
+use core::str::FromStr;
 
 const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
@@ -95,6 +96,10 @@ pub struct Unreadable {
     pub errno: Errno,
 }
 
+fn number<T: FromStr + Default>(text: &str) -> T {
+    text.trim().parse().unwrap_or_default()
+}
+
 /// A file of lines that each hold a name and a decimal number.
 struct Properties(String);
 
@@ -103,15 +108,18 @@ impl Properties {
         let path = format!("{NODES}/{node}/{file}");
         let mut contents = [0; PAGE_SIZE];
         match host.read_file(&path, &mut contents) {
-            Ok(len) => Ok(Self(String::from_utf8_lossy(&contents[..len]).into())),
+            Ok(len) => Ok(Self(str::from_utf8(&contents[..len]).unwrap_or_default().into())),
             Err(errno) => Err(Unreadable { path, errno }),
         }
     }
 
+    fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|line| line.split_once(' '))
+    }
+
     /// Zero stands for a property that this driver lacks.
-    fn get<T: core::str::FromStr + Default>(&self, name: &str) -> T {
-        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        value.and_then(|value| value.trim().parse().ok()).unwrap_or_default()
+    fn get<T: FromStr + Default>(&self, name: &str) -> T {
+        self.pairs().find(|pair| pair.0 == name).map_or_else(T::default, |pair| number(pair.1))
     }
 
     fn is_xgmi(&self) -> bool {
@@ -147,18 +155,24 @@ pub fn gpus(host: &dyn Host) -> Vec<Result<Node, Unreadable>> {
 impl Node {
     fn read(host: &dyn Host, index: u32, gpu_id: u32) -> Result<Self, Unreadable> {
         let properties = Properties::read(host, index, "properties")?;
-        macro_rules! node {
+        let mut node = Self { index, gpu_id, ..Self::default() };
+        macro_rules! take {
             ($($field:ident)*) => {
-                Self { index, gpu_id, $($field: properties.get(stringify!($field)),)* }
+                for (name, value) in properties.pairs() {
+                    match name {
+                        $(stringify!($field) => node.$field = number(value),)*
+                        _ => {}
+                    }
+                }
             };
         }
-        let mut node = node! {
-                   gfx_target_version simd_count simd_per_cu max_waves_per_simd wave_front_size
-                   lds_size_in_kb array_count simd_arrays_per_engine max_slots_scratch_cu num_xcc num_gws
-                   num_sdma_engines cwsr_size ctl_stack_size capability max_engine_clk_fcompute device_id
-                   domain location_id drm_render_minor unique_id hive_id mem_banks_count caches_count
-                   io_links_count p2p_links_count
-        };
+        take! {
+            gfx_target_version simd_count simd_per_cu max_waves_per_simd wave_front_size
+            lds_size_in_kb array_count simd_arrays_per_engine max_slots_scratch_cu num_xcc num_gws
+            num_sdma_engines cwsr_size ctl_stack_size capability max_engine_clk_fcompute device_id
+            domain location_id drm_render_minor unique_id hive_id mem_banks_count caches_count
+            io_links_count p2p_links_count
+        }
         node.num_xcc = node.num_xcc.max(1);
 
         let per_xcc = |count: u32, unit| count.checked_div(unit).unwrap_or(0) / node.num_xcc;

@@ -95,6 +95,18 @@ impl DeviceState {
         self.active.get().is_some()
     }
 
+    /// Whether all of its work has been seen to complete. A queue that is locked counts as busy.
+    #[inline(always)]
+    pub fn is_known_idle(&self) -> bool {
+        let is_idle = |queue: &ComputeQueue| {
+            queue
+                .state
+                .try_lock()
+                .is_some_and(|state| state.ring.completed() == state.ring.position())
+        };
+        self.active.get().is_none_or(|active| active.queues.iter().all(is_idle))
+    }
+
     pub fn has(&self, capability: u32) -> bool {
         self.found.node.capability & capability != 0
     }

@@ -6,6 +6,7 @@ use crate::{
     device::DeviceState,
     discovery::discover,
     graph::Releases,
+    hostcall::Formats,
     memory::{Peers, Registry},
     pool::Pools,
     schedule::Gate,
@@ -43,6 +44,7 @@ pub(crate) struct Shared {
     pub chores: [Lazy<()>; 3],
     pub releases: Releases,
     pub print: Option<Box<Print>>,
+    pub formats: Option<Formats>,
     /// Held while cooperative grids are published, so that all queues have them in one order.
     pub cooperating: Mutex<()>,
     /// The driver takes these two steps only once, even if a later one fails.
@@ -55,15 +57,15 @@ pub(crate) struct Shared {
 impl Runtime {
     /// Starts on `host`, with no variables, no threads and no output.
     pub fn new(host: impl Host) -> Result<Self> {
-        Self::with_options(host, Options::default())
+        Self::start(Arc::new(host), Options::default(), None)
     }
 
     /// Starts on `host`. It is an error if no GPU can be used.
     pub fn with_options(host: impl Host, options: Options) -> Result<Self> {
-        Self::start(Arc::new(host), options)
+        Self::start(Arc::new(host), options, Some(Formats::ALL))
     }
 
-    fn start(host: Arc<dyn Host>, options: Options) -> Result<Self> {
+    fn start(host: Arc<dyn Host>, options: Options, formats: Option<Formats>) -> Result<Self> {
         let driver = Driver::open(&host).map_err(|error| {
             Error::NoDevice(
                 [Unavailable::DeviceNode { path: kfd::KFD_PATH.into(), errno: error.errno }].into(),
@@ -91,6 +93,7 @@ impl Runtime {
             next_fault_check: AtomicU64::new(0),
             spawn: options.spawn,
             print: options.print,
+            formats,
             cooperating: Mutex::new(&host, ()),
             chores: core::array::from_fn(|_| Lazy::new(&host)),
             releases: Releases::new(&host),
@@ -110,8 +113,9 @@ impl Runtime {
     /// The GPU at `index`.
     pub fn device(&self, index: usize) -> Result<Device> {
         let devices = &self.0.devices;
-        let state =
-            devices.get(index).ok_or(Error::NoSuchDevice { index, count: devices.len() })?;
+        let Some(state) = devices.get(index) else {
+            return Err(Error::NoSuchDevice { index, count: devices.len() });
+        };
         Ok(Device::new(self.clone(), state.clone()))
     }
 
@@ -128,6 +132,12 @@ impl Runtime {
     /// Waits for the work so far on every device.
     pub fn synchronize(&self) -> Result<()> {
         self.active_devices().try_for_each(|device| device.synchronize())
+    }
+
+    /// Whether a wait for a device would succeed at once. It waits for no lock, so any may be held.
+    #[inline(always)]
+    pub(crate) fn is_known_idle(&self, device: usize) -> bool {
+        !self.has_failed() && self.0.devices[device].is_known_idle()
     }
 
     pub(crate) fn active_devices(&self) -> impl Iterator<Item = Device> {

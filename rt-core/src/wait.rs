@@ -136,6 +136,8 @@ impl Runtime {
         self.wait_until(signal.wake(), || signal.is_done())
     }
 
+    /// Profiles tell waiting from work by its name.
+    #[inline(never)]
     pub(crate) fn wait_until(&self, wake: Option<&Wake>, done: impl Fn() -> bool) -> Result<()> {
         let mut deadline = None;
         loop {

@@ -43,7 +43,8 @@ impl<'a> Source<'a, '_> {
     pub fn read(self, offset: u64, len: u64) -> Result<&'a [u8]> {
         let needed = bounded("the image's size", offset.saturating_add(len))?;
         let bytes = (self.0)(needed).and_then(|prefix| prefix.get(offset as usize..needed));
-        bytes.ok_or(Error::Truncated { needed })
+        let Some(bytes) = bytes else { return Err(Error::Truncated { needed }) };
+        Ok(bytes)
     }
 
     /// The little-endian number of `len` bytes at `offset`.

@@ -60,7 +60,8 @@ const MAX_BYTES: u64 = 16 << 30;
 /// A size that the input gave, unless it is past the limit.
 fn bounded(what: &'static str, bytes: u64) -> Result<usize> {
     let size = usize::try_from(bytes).ok().filter(|_| bytes <= MAX_BYTES);
-    size.ok_or(Error::TooLarge { what, limit: MAX_BYTES })
+    let Some(size) = size else { return Err(Error::TooLarge { what, limit: MAX_BYTES }) };
+    Ok(size)
 }
 
 fn try_push<T>(items: &mut Vec<T>, item: T) -> Result<()> {

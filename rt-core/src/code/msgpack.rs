@@ -69,8 +69,17 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// An error that is made in advance would have to be dropped for each token.
+    #[inline(always)]
+    fn next(&mut self) -> Result<Token<'a>> {
+        match self.token() {
+            Some(token) => Ok(token),
+            None => Err(INVALID),
+        }
+    }
+
     pub fn number(&mut self) -> Result<u32> {
-        match self.token().ok_or(INVALID)? {
+        match self.next()? {
             Token::Unsigned(value) => value.try_into().map_err(|_| WRONG_TYPE),
             _ => Err(WRONG_TYPE),
         }
@@ -78,7 +87,7 @@ impl<'a> Reader<'a> {
 
     /// LLVM writes some flags as booleans, and others as numbers.
     pub fn flag(&mut self) -> Result<bool> {
-        match self.token().ok_or(INVALID)? {
+        match self.next()? {
             Token::Bool(value) => Ok(value),
             Token::Unsigned(value) => Ok(value != 0),
             _ => Err(WRONG_TYPE),
@@ -87,22 +96,21 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn string(&mut self) -> Result<&'a [u8]> {
-        match self.token() {
-            Some(Token::Str(text)) => Ok(text),
-            Some(_) => Err(WRONG_TYPE),
-            None => Err(INVALID),
+        match self.next()? {
+            Token::Str(text) => Ok(text),
+            _ => Err(WRONG_TYPE),
         }
     }
 
     /// Calls `element`, which must read one value, for each element of an array.
     pub fn array(&mut self, mut element: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        let Token::Array(len) = self.token().ok_or(INVALID)? else { return Err(WRONG_TYPE) };
+        let Token::Array(len) = self.next()? else { return Err(WRONG_TYPE) };
         (0..len).try_for_each(|_| element(self))
     }
 
     /// Calls `value`, which must read one value, with each key of a map.
     pub fn map(&mut self, mut value: impl FnMut(&mut Self, &[u8]) -> Result<()>) -> Result<()> {
-        let Token::Map(len) = self.token().ok_or(INVALID)? else { return Err(WRONG_TYPE) };
+        let Token::Map(len) = self.next()? else { return Err(WRONG_TYPE) };
         for _ in 0..len {
             let key = self.string()?;
             value(self, key)?;
@@ -114,7 +122,7 @@ impl<'a> Reader<'a> {
     pub fn skip(&mut self) -> Result<()> {
         let mut pending = 1u64;
         while pending > 0 {
-            let children = match self.token().ok_or(INVALID)? {
+            let children = match self.next()? {
                 Token::Array(len) => len,
                 Token::Map(len) => 2 * len,
                 _ => 0,

@@ -24,9 +24,19 @@ impl<'a> Values<'a> {
     }
 }
 
+/// A pointer, so that a program whose runtime has no output links none of the formats.
+#[derive(Clone, Copy)]
+pub(crate) struct Formats(fn(&[u8], Values) -> Vec<u8>);
+
+impl Formats {
+    pub const ALL: Self = Self(render);
+}
+
 /// Returns what `printf` would.
 pub(super) fn print(runtime: &Runtime, to_stderr: bool, format: &[u8], values: Values) -> i64 {
-    let Some(print) = &runtime.0.print else { return -1 };
+    let (Some(print), Some(Formats(render))) = (&runtime.0.print, runtime.0.formats) else {
+        return -1;
+    };
     let text = render(format, values);
     print(if to_stderr { Output::Stderr } else { Output::Stdout }, &text);
     text.len() as i64

@@ -9,6 +9,8 @@ mod format;
 mod heap;
 mod messages;
 
+pub(crate) use format::Formats;
+
 use crate::{Cause, Chore, Device, Result, shared_memory::SharedMemory, signal::SignalAt};
 use amdgpu_pm4::{GpuAddress, queue::AmdSignal};
 use core::{mem::offset_of, sync::atomic::Ordering::*};

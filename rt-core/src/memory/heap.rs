@@ -2,7 +2,7 @@
 //! ioctls and a whole page.
 
 use alloc::collections::BTreeMap;
-use allocator::{MAX_SMALL_BYTES, RangeAllocator, SLAB_BYTES, SlabAllocator};
+use allocator::{MAX_SMALL_BYTES, RangeAllocator, SLAB_BYTES, SlabAllocator, SlabIndex};
 use core::ops::Range;
 
 /// What HIP promises of every allocation.
@@ -30,6 +30,22 @@ impl Tier {
     }
 }
 
+/// Where a heap keeps one of its buffers.
+#[derive(Clone, Copy)]
+pub(super) enum Shelf {
+    Small(SlabIndex),
+    Medium,
+}
+
+impl Shelf {
+    fn tier(self) -> Tier {
+        match self {
+            Self::Small(_) => Tier::Small,
+            Self::Medium => Tier::Medium,
+        }
+    }
+}
+
 /// The small allocations of one kind of memory.
 #[derive(Default)]
 pub(super) struct Heap {
@@ -41,14 +57,17 @@ pub(super) struct Heap {
 }
 
 impl Heap {
-    /// Adds a buffer, and allocates from it.
-    pub fn grow(&mut self, tier: Tier, base: u64, bytes: u64) -> Option<u64> {
+    /// Adds a buffer.
+    pub fn grow(&mut self, tier: Tier, base: u64) -> Option<Shelf> {
         match tier {
-            Tier::Small => self.small.add_slab(base, ()),
-            Tier::Medium => self.medium.add_region(base..base + SLAB_BYTES),
+            Tier::Small => {
+                self.small.add_slab(base, ()).ok()?;
+                self.small.slab_at(base).map(Shelf::Small)
+            }
+            Tier::Medium => {
+                self.medium.add_region(base..base + SLAB_BYTES).ok().map(|()| Shelf::Medium)
+            }
         }
-        .ok()?;
-        self.allocate(tier, bytes)
     }
 
     #[inline]
@@ -59,18 +78,18 @@ impl Heap {
         }
     }
 
-    #[inline]
-    pub fn find(&self, tier: Tier, address: u64) -> Option<Range<u64>> {
-        match tier {
-            Tier::Small => self.small.find(address).map(|(range, ())| range),
-            Tier::Medium => self.medium.find(address),
+    #[inline(always)]
+    pub fn find(&self, shelf: Shelf, address: u64) -> Option<Range<u64>> {
+        match shelf {
+            Shelf::Small(slab) => self.small.find_in(slab, address),
+            Shelf::Medium => self.medium.find(address),
         }
     }
 
     /// Returns the base of a buffer that the heap has no more use for.
-    #[inline]
-    pub fn free(&mut self, tier: Tier, address: u64) -> Result<Option<u64>, allocator::Error> {
-        let freed = self.release(tier, address)?;
+    #[inline(always)]
+    pub fn free(&mut self, shelf: Shelf, address: u64) -> Result<Option<u64>, allocator::Error> {
+        let (freed, tier) = (self.release(shelf, address)?, shelf.tier());
         let Some(idle) = freed.idle.filter(|idle| self.spare[tier as usize] != Some(idle.start))
         else {
             return Ok(None);
@@ -81,23 +100,28 @@ impl Heap {
     }
 
     /// Takes a buffer out of the heap, and returns the start and end of each of its allocations.
-    pub fn evict(&mut self, tier: Tier, base: u64) -> BTreeMap<u64, u64> {
+    pub fn evict(&mut self, shelf: Shelf, base: u64) -> BTreeMap<u64, u64> {
+        let tier = shelf.tier();
         let starts = (base..base + SLAB_BYTES).step_by(ALIGNMENT as usize);
         let live: BTreeMap<_, _> = starts
-            .filter_map(|at| self.find(tier, at))
+            .filter_map(|at| self.find(shelf, at))
             .map(|range| (range.start, range.end))
             .collect();
-        live.keys().for_each(|&start| _ = self.release(tier, start));
+        live.keys().for_each(|&start| _ = self.release(shelf, start));
         self.remove(tier, base);
         self.spare[tier as usize].take_if(|spare| *spare == base);
         live
     }
 
-    #[inline]
-    fn release(&mut self, tier: Tier, address: u64) -> Result<allocator::Freed, allocator::Error> {
-        match tier {
-            Tier::Small => self.small.free(address),
-            Tier::Medium => self.medium.free(address),
+    #[inline(always)]
+    fn release(
+        &mut self,
+        shelf: Shelf,
+        address: u64,
+    ) -> Result<allocator::Freed, allocator::Error> {
+        match shelf {
+            Shelf::Small(slab) => self.small.free_in(slab, address),
+            Shelf::Medium => self.medium.free(address),
         }
     }
 
@@ -110,6 +134,7 @@ impl Heap {
     }
 
     /// Returns the base of the tier's spare buffer, if that is still idle.
+    #[inline(never)]
     pub fn give_up_spare(&mut self, tier: Tier) -> Option<u64> {
         self.spare[tier as usize].take().filter(|&base| self.remove(tier, base))
     }

@@ -70,6 +70,22 @@ impl Runtime {
     ///
     /// The allocation does not belong to a [`Buffer`] or a [`PinnedBuffer`], and is not used again.
     pub unsafe fn free(&self, address: GpuAddress) -> Result<()> {
+        let is_idle = |device| self.is_known_idle(device);
+        let freed = self.0.memory.lock().free_if_unused(address.get(), is_idle);
+        let Some(surplus) = freed else {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.wait_and_free(address) };
+        };
+        drop(surplus);
+        self.0.pools.after_wait(self);
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`free`](Self::free).
+    #[inline(never)]
+    unsafe fn wait_and_free(&self, address: GpuAddress) -> Result<()> {
         let is_start = |found: &Allocation| found.address == address && found.can_be_freed;
         let registry = self.0.memory.lock();
         let Some((found, buffer)) = registry.find(address.get()).filter(|found| is_start(&found.0))
@@ -97,7 +113,6 @@ impl Runtime {
     /// # Safety
     ///
     /// Nothing uses the allocation, now or later.
-    #[inline]
     pub(crate) unsafe fn free_idle(&self, address: GpuAddress) -> Result<()> {
         let surplus = self.0.memory.lock().free(address.get());
         surplus.map(drop).ok_or(Error::NotAllocated(address))

@@ -6,7 +6,7 @@
 use super::{
     Allocation, MemoryClass, MemoryKind, Origin, Region,
     allocate::Supply,
-    heap::{Heap, Tier},
+    heap::{Heap, Shelf, Tier},
 };
 use crate::code::CodeObject;
 use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
@@ -47,7 +47,7 @@ impl Block {
 /// A buffer that a heap shares out. It is aligned to its size, so any address in it gives its base.
 struct Slab {
     heap: usize,
-    tier: Tier,
+    shelf: Shelf,
     buffer: Arc<Buffer>,
 }
 
@@ -97,9 +97,10 @@ impl Registry {
             self.heaps.len() - 1
         });
         let block = self.blocks.get_mut(&base)?;
+        let shelf = self.heaps[heap].1.grow(tier, base)?;
         block.contents = Contents::Shared;
-        self.slabs.insert(base, Slab { heap, tier, buffer: block.buffer.clone() });
-        self.heaps[heap].1.grow(tier, base, bytes)
+        self.slabs.insert(base, Slab { heap, shelf, buffer: block.buffer.clone() });
+        self.heaps[heap].1.allocate(tier, bytes)
     }
 
     pub fn insert(
@@ -133,6 +134,7 @@ impl Registry {
         Ok(())
     }
 
+    #[inline(never)]
     pub fn remove(&mut self, base: u64) -> Option<Arc<Buffer>> {
         let buffer = self.blocks.remove(&base)?.buffer;
         self.slabs.remove(&base);
@@ -151,13 +153,13 @@ impl Registry {
     }
 
     /// The allocation that holds an address, unless it is a region's, and its buffer.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, address: u64) -> Option<(Allocation, &Arc<Buffer>)> {
         let Some(slab) = self.slabs.get(&slab_base(address)) else {
             return self.find_outside_slabs(address);
         };
         let (supply, heap) = &self.heaps[slab.heap];
-        let Range { start, end } = heap.find(slab.tier, address)?;
+        let Range { start, end } = heap.find(slab.shelf, address)?;
         let found = Allocation {
             address: GpuAddress::new(start),
             starts: [start; 2],
@@ -202,18 +204,34 @@ impl Registry {
     }
 
     /// Frees the allocation that starts at `address`, if there is one.
-    #[inline]
     pub(super) fn free(&mut self, address: u64) -> Option<Option<Arc<Buffer>>> {
         let surplus = match self.slabs.get(&slab_base(address)) {
-            Some(slab) => self.heaps[slab.heap].1.free(slab.tier, address).ok()?,
+            Some(slab) => self.heaps[slab.heap].1.free(slab.shelf, address).ok()?,
             None => self.free_outside_slabs(address)?,
         };
         self.forget(address);
         Some(surplus.and_then(|base| self.remove(base)))
     }
 
+    /// [`free`](Self::free), if the allocation is in a slab that only one device maps, and that device
+    /// `is_idle`.
+    #[inline(always)]
+    pub(super) fn free_if_unused(
+        &mut self,
+        address: u64,
+        is_idle: impl FnOnce(usize) -> bool,
+    ) -> Option<Option<Arc<Buffer>>> {
+        let slab = self.slabs.get(&slab_base(address))?;
+        let (Supply { class, .. }, heap) = &mut self.heaps[slab.heap];
+        if class.kind != MemoryKind::Device || slab.buffer.is_shared() || !is_idle(class.device) {
+            return None;
+        }
+        let surplus = heap.free(slab.shelf, address).ok()?;
+        self.forget(address);
+        Some(surplus.and_then(|base| self.remove(base)))
+    }
+
     /// Returns the base of its buffer, if nothing is left in that.
-    #[inline(never)]
     fn free_outside_slabs(&mut self, address: u64) -> Option<Option<u64>> {
         let (&base, block) = self.blocks.range_mut(..=address).next_back()?;
         match &mut block.contents {
@@ -231,8 +249,8 @@ impl Registry {
             self.find(address).filter(|found| found.0.origin == Origin::Allocated)?;
         let (base, buffer) = (buffer.address().get(), buffer.clone());
         let contents = &mut self.blocks.get_mut(&base)?.contents;
-        if let Some(Slab { heap, tier, .. }) = self.slabs.remove(&base) {
-            *contents = Contents::Sealed(self.heaps[heap].1.evict(tier, base));
+        if let Some(Slab { heap, shelf, .. }) = self.slabs.remove(&base) {
+            *contents = Contents::Sealed(self.heaps[heap].1.evict(shelf, base));
         }
         Some((found, buffer))
     }

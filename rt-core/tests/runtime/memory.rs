@@ -57,10 +57,14 @@ fn bad_frees_change_nothing() {
 #[test]
 fn freeing_waits_for_work_that_uses_the_memory() {
     on(&["gfx1100"], |rig| {
-        let (stream, buffer) = (rig.device.stream(), rig.device.alloc::<u32>(1 << 20).unwrap());
-        rig.store(&stream, buffer.address(), 1);
-        drop(buffer);
-        assert_eq!(stream.is_idle(), Ok(true));
+        for len in [1, 1 << 14, 1 << 20] {
+            let (stream, buffer) = (rig.device.stream(), rig.device.alloc::<u32>(len).unwrap());
+            let done = rig.device.alloc_pinned::<u32>(1).unwrap();
+            rig.store(&stream, buffer.address(), 1);
+            rig.store(&stream, done.address(), 1);
+            drop(buffer);
+            assert_eq!(done[0], 1);
+        }
     });
 }
 

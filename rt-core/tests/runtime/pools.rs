@@ -300,3 +300,24 @@ fn u9_random_sequences_across_streams_lose_no_data_and_give_everything_back() {
         assert_eq!(holdings(&rig.host), before);
     });
 }
+
+#[test]
+fn a_recycled_block_is_found_by_its_new_size_and_only_while_it_is_live() {
+    let rig = Rig::of("gfx1100");
+    let (stream, pool) = (rig.device.stream(), rig.device.pool().unwrap());
+    let size_at = |address| rig.runtime.find(address).map(|found| found.bytes);
+    let block = pool.allocate(&stream, 8192).unwrap();
+    // The first has the same rounded size, and the others are a search away.
+    for bytes in [8000, 7500, 8192] {
+        free(&stream, block);
+        assert_eq!([block, block + 1].map(size_at), [None; 2]);
+        assert_eq!(unsafe { stream.free(block) }, Err(Error::NotAllocated(block)));
+        assert_eq!(pool.allocate(&stream, bytes), Ok(block));
+        let end = block + bytes as u64;
+        assert_eq!(
+            [block, block + (bytes as u64 - 1), end].map(size_at),
+            [Some(bytes), Some(bytes), None]
+        );
+        assert_eq!(pool.usage().used, bytes as u64);
+    }
+}

@@ -3,7 +3,7 @@
 use crate::rig::*;
 use kfd::Errno;
 use rt_core::{Error, Runtime, Shape};
-use sim_device::{Config, SimHost};
+use sim_device::{Config, Record, SimHost};
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
@@ -58,7 +58,7 @@ fn a_steady_launch_makes_no_system_call_and_no_allocation() {
 fn gpus_cost_nothing_until_they_are_used() {
     let host = SimHost::new(config(&["gfx1100"; 8].join("+"), None));
     let runtime = Runtime::new(host.clone()).unwrap();
-    assert_eq!((runtime.devices().len(), host.calls().ioctl), (8, 1));
+    assert_eq!((runtime.devices().len(), host.calls().ioctl, host.open_files()), (8, 1, 1));
     runtime.devices().for_each(|device| _ = (device.stream(), device.properties().unwrap()));
     runtime.synchronize().unwrap();
     assert_eq!(host.usage(), Default::default());
@@ -66,6 +66,30 @@ fn gpus_cost_nothing_until_they_are_used() {
     let _buffer = runtime.device(0).unwrap().alloc::<u8>(1).unwrap();
     let usage = host.usage();
     assert_eq!((usage.queues, usage.gpu_mappings), (0, usage.buffers));
+}
+
+#[test]
+fn a_gpu_that_is_lost_before_its_first_use_is_named() {
+    let host = SimHost::new(config("gfx1100", None));
+    let device = Runtime::new(host.clone()).unwrap().device(0).unwrap();
+    host.fail_open("/dev/dri/renderD128", Errno::EACCES);
+    let error = device.alloc::<u8>(1).err().unwrap().to_string();
+    assert!(error.contains("renderD128: permission denied"), "{error}");
+}
+
+#[test]
+fn with_a_large_bar_no_kernel_or_engine_loads_a_module() {
+    for gpu in GENERATIONS {
+        for (bar, is_copied) in [("", false), (",small-bar", true)] {
+            let rig = Rig::new(Config { trace: true, ..config(&format!("{gpu}{bar}"), Some(1)) });
+            let copies =
+                |record: &Record| matches!(record, Record::Dispatch { .. } | Record::Sdma { .. });
+            assert_eq!(rig.host.take_trace().iter().any(copies), is_copied, "{gpu}{bar}");
+            let (stream, out) = (rig.device.stream(), rig.device.alloc::<u32>(1).unwrap());
+            rig.store(&stream, out.address(), 7);
+            assert_eq!(stream.download(&out).unwrap(), [7]);
+        }
+    }
 }
 
 /// Uses two GPUs, a module, scratch, both kinds of copy, and an event.

@@ -114,34 +114,38 @@ pub(crate) fn has_address(address: GpuAddress) -> bool {
 
 /// Frees what a graph's launch left allocated: after a stream's work so far, or else after all work.
 /// Returns none if the address is not a graph's.
+#[inline(always)]
 pub(crate) fn free_allocation(address: GpuAddress, stream: Option<&Stream>) -> Option<Result> {
-    let block = Block::at(address)?;
-    let free = || {
-        let end = stream.map(Stream::record).transpose()?.map(Arc::new);
-        if stream.is_none() {
-            let Placement { device, peers } = &block.placement;
-            for &index in peers.iter().chain([device]) {
-                process::device(index as c_int)?.synchronize()?;
-            }
+    Block::at(address).map(|block| free_block(&block, stream))
+}
+
+#[inline(never)]
+fn free_block(block: &Block, stream: Option<&Stream>) -> Result {
+    let end = stream.map(Stream::record).transpose()?.map(Arc::new);
+    if stream.is_none() {
+        let Placement { device, peers } = &block.placement;
+        for &index in peers.iter().chain([device]) {
+            process::device(index as c_int)?.synchronize()?;
         }
-        require!(block.free(end), "no launch of its graph has allocated {:#x}", address.get());
-        if stream.is_none() {
-            block.trim();
-        }
-        Ok(())
-    };
-    Some(free())
+    }
+    require!(block.free(end), "no launch of its graph has allocated {:#x}", block.address().get());
+    if stream.is_none() {
+        block.trim();
+    }
+    Ok(())
 }
 
 /// Tries an allocation once more, after giving back what graphs hold idle, if there is no memory.
+#[inline(always)]
 pub(crate) fn with_idle_memory<T>(allocate: impl Fn() -> rt_core::Result<T>) -> Result<T> {
-    match allocate() {
-        Err(rt_core::Error::OutOfMemory { .. }) => {
-            (0..process()?.device_count()).for_each(block::trim);
-            Ok(allocate()?)
-        }
-        result => Ok(result?),
-    }
+    allocate().or_else(|error| try_again(error, allocate))
+}
+
+#[cold]
+fn try_again<T>(error: rt_core::Error, allocate: impl Fn() -> rt_core::Result<T>) -> Result<T> {
+    let rt_core::Error::OutOfMemory { .. } = error else { return Err(error.into()) };
+    (0..process()?.device_count()).for_each(block::trim);
+    Ok(allocate()?)
 }
 
 fn unknown(attribute: hipGraphMemAttributeType) -> crate::Error {

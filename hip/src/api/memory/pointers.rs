@@ -14,6 +14,7 @@ use core::{
 };
 use rt_core::{Allocation, MemoryKind, Origin};
 
+#[inline(always)]
 fn find(pointer: *const c_void) -> Result<Option<Allocation>> {
     Ok(process()?.runtime.find(address_of(pointer)))
 }

@@ -95,6 +95,7 @@ fn with_pools<R>(
     use_them(by_device.entry(device.index()).or_insert(DevicePools { default, current: default }))
 }
 
+#[inline(always)]
 fn allocate(out: Out<*mut c_void>, bytes: usize, pool: &Pool, stream: &Stream) -> Result {
     let out = out.required()?.write(ptr::null_mut());
     *out = pointer_to(match bytes {
@@ -106,6 +107,7 @@ fn allocate(out: Out<*mut c_void>, bytes: usize, pool: &Pool, stream: &Stream) -
 }
 
 /// A graph has memory of its own, and takes only the device and the access list from the pool.
+#[cold]
 fn record_allocation(bytes: usize, pool: &Pool, stream: &Stream) -> Result<GpuAddress> {
     require!(!pool.options().imported, "an imported pool cannot allocate");
     let is_peer = |peer: &Device| peer != pool.device() && pool.access(peer) != Access::None;
