@@ -404,6 +404,8 @@ CASE(blocks_run_only_on_the_units_of_a_mask) {
     see_cus(stream, cus_per_bit * (__builtin_popcount(mask[0]) + __builtin_popcount(mask[1])));
     CHECK(hipStreamDestroy(stream));
   }
+  // A scheduling policy may confine a stream that has no mask of its own.
+  if (getenv("BELLPULL_SCHEDULER")) return;
   see_cus(new_stream(), cus_per_bit * properties().multiProcessorCount);
 }
 
