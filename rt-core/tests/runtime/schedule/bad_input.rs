@@ -114,3 +114,28 @@ fn a_mask_under_which_no_kernel_could_run_is_named() {
     assert!(none.contains("\"partition\" set a mask with none of the GPU's 96 units"), "{none}");
     assert!(report(confined("0-3"), "gfx942", Stream::synchronize).ends_with("one of its 8 XCCs"));
 }
+
+#[test]
+fn holding_beside_work_that_runs_earns_one_warning() {
+    let (host, printed) = (SimHost::new(config("gfx1100", None)), Arc::new(Mutex::new(Vec::new())));
+    let heard = printed.clone();
+    let print = move |_, text: &[u8]| heard.lock().unwrap().extend_from_slice(text);
+    let options = rt_core::Options { print: Some(Box::new(print)), ..Default::default() };
+    let runtime = Runtime::with_options(host.clone(), options).unwrap();
+    let slow = deciding("limit=50us", |gpu| {
+        for work in gpu.ready() {
+            match work.submitted + Duration::from_millis(1) {
+                due if work.stream.number == 2 && gpu.now() < due => gpu.wake_at(due),
+                _ => _ = gpu.release(work.id),
+            }
+        }
+    });
+    runtime.schedule(slow).unwrap();
+    let rig = Rig::with(runtime, host);
+    let (busy, held) = (rig.device.stream(), rig.device.stream());
+    let (out, _gate) = (rig.device.alloc::<u32>(1).unwrap(), rig.gate(&busy));
+    rig.store(&held, out.address(), 1);
+    held.synchronize().unwrap();
+    let printed = String::from_utf8(printed.lock().unwrap().clone()).unwrap();
+    assert_eq!(printed.matches("\"mine\" has held \"store\" of stream 2").count(), 1, "{printed}");
+}
