@@ -8,6 +8,7 @@ mod program;
 mod run;
 mod scheduler;
 mod sim;
+mod tracing;
 
 use anyhow::Result;
 use clap::Parser;

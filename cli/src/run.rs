@@ -1,6 +1,6 @@
 //! `bellpull run`.
 
-use crate::{libraries::Libraries, program::Program, scheduler::Scheduling, sim};
+use crate::{libraries::Libraries, program::Program, scheduler::Scheduling, sim, tracing::Tracing};
 use anyhow::Result;
 use sim_device::{Config, GpuConfig};
 use sim_launcher::Supervisor;
@@ -19,6 +19,8 @@ pub struct Run {
     #[command(flatten)]
     scheduling: Scheduling,
     #[command(flatten)]
+    tracing: Tracing,
+    #[command(flatten)]
     program: Program,
 }
 
@@ -31,7 +33,9 @@ impl Run {
         });
         let mut command = self.program.command();
         self.scheduling.put_under(&mut command)?;
-        on_our_library(command, machine)
+        self.tracing.prepare(&mut command)?;
+        let is_simulated = machine.is_some();
+        on_our_library(command, machine).inspect(|_| self.tracing.finish(is_simulated))
     }
 }
 

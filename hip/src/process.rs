@@ -1,6 +1,6 @@
 //! The process's runtime, which starts with the first call that needs it (B1).
 
-use crate::{Result, registry, scheduler, thread, types::*};
+use crate::{Result, registry, scheduler, thread, tools, types::*};
 use core::{
     ffi::c_int,
     mem::MaybeUninit,
@@ -85,6 +85,7 @@ fn start() -> Result<&'static Process> {
             Options { variables, spawn: Some(Box::new(spawn)), print: Some(Box::new(print)) },
         )?;
         scheduler::attach(&runtime)?;
+        tools::observe_work(&runtime)?;
         registry::prepare_all(&runtime);
         Ok(Process {
             preferences: runtime.devices().map(|_| Preferences::default()).collect(),

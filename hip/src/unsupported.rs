@@ -44,6 +44,4 @@ unsupported! {
     hipGraphicsUnmapResources
     hipGraphicsUnregisterResource
     hipMemMapArrayAsync
-    hipProfilerStart
-    hipProfilerStop
 }

@@ -60,6 +60,7 @@ mod signal;
 mod stream;
 mod system;
 pub mod texture;
+pub mod trace;
 mod visibility;
 pub mod vmm;
 mod wait;

@@ -1,4 +1,4 @@
-// Programs for tools to watch (B56 to B58). shipped/tools.rs sets the stage for each.
+// Programs for tools to watch (B56 to B58). shipped/tools sets the stage for each.
 #include "case.h"
 
 #include <hip/hip_ext.h>
@@ -119,7 +119,33 @@ extern "C" void hipRegisterTracerCallback(int (*)(uint32_t, uint32_t, void*));
 std::vector<std::string> phases;
 std::map<hip_api_id_t, hip_api_data_t> calls;
 
+// activity_record_t of roctracer's prof_protocol.h.
+struct Activity {
+  uint32_t domain, kind, operation;
+  uint64_t correlation_id, begin_ns, end_ns;
+  int device;
+  uint64_t queue;
+  union {
+    size_t bytes;
+    const char* kernel;
+  };
+};
+
+extern "C" const char* hipGetCmdName(unsigned);
+
+std::vector<std::string> work;
+Activity last_kernel;
+
+int hear_of_work(uint32_t operation, const Activity* record) {
+  if (!record) return 0;
+  const std::string detail = operation == 0 ? record->kernel : std::to_string(record->bytes);
+  work.push_back(hipGetCmdName(record->kind) + (" " + detail));
+  if (operation == 0) last_kernel = *record;
+  return 0;
+}
+
 int tracer(uint32_t domain, uint32_t operation, void* pointer) {
+  if (domain == 2) return hear_of_work(operation, static_cast<Activity*>(pointer));
   if (domain != 3 || operation == HIP_API_ID_hipGetLastError) return -1;
   static uint64_t correlation;
   auto& data = *static_cast<TraceData*>(pointer);
@@ -164,4 +190,37 @@ SCENE(a_tracer_hears_of_calls) {
   phases.clear();
   SEE(device_works(), true);
   SEE(phases.size(), 0);
+}
+
+uint64_t now_ns() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000ull + now.tv_nsec;
+}
+
+void trace_a_fill_a_kernel_and_a_copy() {
+  hipRegisterTracerCallback(tracer);
+  const uint64_t before = now_ns();
+  SEE(device_works(), true);
+  SEE(work, std::vector<std::string>(
+                {"FillBuffer 4", "KernelExecution _Z5storePii", "CopyDeviceToHost 4"}));
+  SEE(last_kernel.correlation_id, calls.at(HIP_API_ID_hipLaunchKernel).correlation_id);
+  SEE(before < last_kernel.begin_ns && last_kernel.begin_ns < last_kernel.end_ns, true);
+  SEE(last_kernel.end_ns < now_ns(), true);
+}
+
+SCENE(a_tracer_hears_of_work) {
+  SEE(RESULT(int, hipGetDeviceCount), 1);
+  trace_a_fill_a_kernel_and_a_copy();
+}
+
+SCENE(a_late_tracer_hears_of_work) {
+  SEE(device_works(), true);
+  trace_a_fill_a_kernel_and_a_copy();
+}
+
+SCENE(a_late_tracer_is_told_what_it_misses) {
+  SEE(device_works(), true);
+  says({"BELLPULL_TRACER=1"}, [] { hipRegisterTracerCallback(tracer); });
+  SEE(device_works() && work.empty() && !phases.empty(), true);
 }

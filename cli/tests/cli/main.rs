@@ -7,6 +7,7 @@ mod info;
 mod inspect;
 mod run;
 mod sim;
+mod tracing;
 mod virtual_time;
 
 use std::process::{Command, Output};

@@ -133,6 +133,7 @@ pub struct Function {
     pub number: u32,
     pub parameters: Vec<Parameter>,
     pub result: Kind,
+    pub is_launch: bool,
     pub index: Index,
     pub(super) stack_words: usize,
 }
@@ -182,6 +183,7 @@ impl Function {
                 .map(|(name, kind)| Parameter::parse(name, kind, &mut words))
                 .collect(),
             result,
+            is_launch: name.contains("Launch"),
             index,
             stack_words: words.stack_words(),
         }
@@ -197,7 +199,6 @@ impl Function {
     }
 
     /// The function that is exported by this name.
-    #[allow(dead_code, reason = "for hipGetProcAddress")]
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::current().find(|function| function.name == name)
     }
@@ -209,7 +210,6 @@ impl Function {
     }
 
     /// Its exported address.
-    #[allow(dead_code, reason = "for hipGetProcAddress")]
     pub fn entry(&self) -> *const c_void {
         bellpull_hip_entries[self.index.0].jump.as_ptr().cast()
     }

@@ -82,7 +82,6 @@ pub struct Index(usize);
 
 impl Index {
     /// Whether the compiler's code calls it, rather than the program's.
-    #[allow(dead_code, reason = "for traces")]
     pub fn is_compilers(self) -> bool {
         self.0 < COMPILER_SLOTS
     }

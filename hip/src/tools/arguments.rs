@@ -6,7 +6,7 @@ use crate::{
     types::*,
 };
 use core::{
-    ffi::c_char,
+    ffi::{CStr, c_char},
     fmt::{Display, Formatter, Result},
     ptr::with_exposed_provenance,
 };
@@ -17,7 +17,8 @@ const MAX_TEXT_BYTES: usize = 4096;
 
 /// The unsigned number that some bytes hold. Only the first eight count.
 fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().take(8).rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+    let short = || bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
+    bytes.first_chunk().map_or_else(short, |&word| u64::from_le_bytes(word))
 }
 
 /// A value of the program's, which vouches for any string in it.
@@ -35,6 +36,19 @@ impl Value<'_> {
         };
         let rest = if bytes.len() == MAX_TEXT_BYTES { "..." } else { "" };
         write!(f, "{:?}{rest}", &*String::from_utf8_lossy(bytes))
+    }
+
+    /// Null unless it stands for a kernel.
+    fn kernel_name(&self) -> *const c_char {
+        let address = number(self.1) as usize;
+        // SAFETY: both only look the value up.
+        unsafe {
+            match self.0 {
+                Kind::Function => hipKernelNameRef(hipFunction_t(address)),
+                Kind::Stub => hipKernelNameRefByPtr(with_exposed_provenance(address)),
+                _ => core::ptr::null(),
+            }
+        }
     }
 
     fn fields(&self, bytes: usize, in_hex: bool, f: &mut Formatter) -> Result {
@@ -60,23 +74,20 @@ impl Display for Value<'_> {
             Kind::Dim3 | Kind::Location => self.fields(4, false, f),
             Kind::Large(bytes) => self.fields(8, usize::from(bytes) != size_of::<hipExtent>(), f),
             Kind::Text => Self::quote(with_exposed_provenance(address), f),
-            Kind::Pointer | Kind::Function | Kind::Stub => {
-                // SAFETY: both look the value up, and give a C string or null.
-                let name = unsafe {
-                    match kind {
-                        Kind::Function => hipKernelNameRef(hipFunction_t(address)),
-                        Kind::Stub => hipKernelNameRefByPtr(with_exposed_provenance(address)),
-                        _ => core::ptr::null(),
-                    }
-                };
-                if value == 0 || !name.is_null() {
-                    Self::quote(name, f)
-                } else {
-                    write!(f, "{value:#x}")
-                }
-            }
+            Kind::Pointer | Kind::Function | Kind::Stub => match self.kernel_name() {
+                name if value == 0 || !name.is_null() => Self::quote(name, f),
+                _ => write!(f, "{value:#x}"),
+            },
         }
     }
+}
+
+/// The name of the kernel that a call has launched, if it is such a call.
+pub fn kernel(call: &Call) -> Option<&CStr> {
+    let first = call.function.parameters.first().filter(|_| call.function.is_launch)?;
+    let name = Value(first.kind, call.argument(first)).kernel_name();
+    // SAFETY: a kernel's name lasts as long as its module, which the program is using.
+    (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })
 }
 
 /// `name=value, name=value`.

@@ -1,22 +1,28 @@
 //! The callback through which roctracer hears of calls (B58). The protocol is that of clr's
 //! hip_prof_api.h and prof_protocol.h.
 
+use super::activity;
 use crate::{
     dispatch::{self, Call, Function, Kind, Parameter},
     handles::lock,
+    process, report,
 };
 use core::{
+    cell::Cell,
     ffi::{CStr, c_char, c_int, c_void},
     ptr,
     sync::atomic::{AtomicPtr, Ordering::*},
 };
-use std::{collections::BTreeSet, sync::Mutex};
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, Once},
+};
 use zerocopy::{FromBytes, FromZeros};
 
 const ACTIVITY_DOMAIN_HIP_API: u32 = 3;
 
 /// It returns zero if it wants to hear of the operation.
-type Callback = unsafe extern "C" fn(domain: u32, operation: u32, data: *mut c_void) -> c_int;
+pub type Callback = unsafe extern "C" fn(domain: u32, operation: u32, data: *mut c_void) -> c_int;
 type Phase = unsafe extern "C" fn(operation: u32, data: *mut TraceData);
 
 /// `hip_api_data_t` of hip_prof_str.h.
@@ -44,9 +50,16 @@ struct TraceData {
 
 static CALLBACK: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
-fn callback() -> Option<Callback> {
+pub fn callback() -> Option<Callback> {
     // SAFETY: only such a function, or null, is stored.
     unsafe { core::mem::transmute(CALLBACK.load(Acquire)) }
+}
+
+thread_local!(static CORRELATION_ID: Cell<u64> = const { Cell::new(0) });
+
+/// The tracer's number for the call that this thread is in, or zero.
+pub fn correlation_id() -> u64 {
+    CORRELATION_ID.get()
 }
 
 pub fn is_on() -> bool {
@@ -59,6 +72,10 @@ export!(
         dispatch::bind();
         CALLBACK.store(function, Release);
         super::update_hooks();
+        if process::running().is_some_and(|process| activity::observe(&process.runtime).is_err()) {
+            static ONCE: Once = Once::new();
+            ONCE.call_once(|| report("the tracer came after a GPU's first use, so it hears of calls but not of kernels; BELLPULL_TRACER=1 prepares for it"));
+        }
     }
 
     /// The name of the function that tracers know by this number.
@@ -91,7 +108,11 @@ pub fn layout(function: &Function) -> impl Iterator<Item = (&Parameter, usize)> 
 #[inline(always)]
 pub fn around(call: &Call, mut proceed: impl FnMut() -> u64) -> u64 {
     match callback().filter(|_| hears_of(call.function)) {
-        Some(callback) => between_phases(callback, call, &mut proceed),
+        Some(callback) => {
+            let result = between_phases(callback, call, &mut proceed);
+            activity::catch_up();
+            result
+        }
         None => proceed(),
     }
 }
@@ -110,7 +131,9 @@ fn between_phases(callback: Callback, call: &Call, proceed: &mut dyn FnMut() -> 
             copy_arguments(call, &mut (*data).api.arguments);
             enter(number, data);
         }
+        let outer = CORRELATION_ID.replace((*data).api.correlation_id);
         let result = proceed();
+        CORRELATION_ID.set(outer);
         if let Some(exit) = (*data).phase_exit {
             exit(number, data);
         }

@@ -15,7 +15,8 @@ use alloc::{
 use allocator::NumberMap;
 use amdgpu_pm4::{
     GpuAddress,
-    aql::{Barrier, KernelDispatch, PacketType, Slot},
+    aql::{Barrier, KernelDispatch, Packet, PacketType, Slot},
+    pm4::IndirectBuffer,
     queue::AmdSignal,
 };
 use core::{
@@ -253,6 +254,14 @@ impl Lane {
             }
             for observer in &common.observers {
                 observer.packets(self.id, self.sent, &packet.0);
+                if let Ok(Packet::Pm4Indirect(jump)) = packet.decode()
+                    && let Ok(IndirectBuffer { address, dwords, .. }) = jump.indirect_buffer()
+                {
+                    let first = ptr::with_exposed_provenance(address.get() as usize);
+                    // SAFETY: the runtime's own packets name words in the ring of arguments.
+                    let words = unsafe { core::slice::from_raw_parts(first, dwords as usize) };
+                    observer.indirect(self.id, address, words);
+                }
             }
             // SAFETY: only the lane publishes, in order, and whoever pushed the packet vouches for
             // its room and for what it names.

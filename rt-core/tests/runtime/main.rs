@@ -22,5 +22,6 @@ mod services;
 mod streams;
 mod stress;
 mod textures;
+mod timeline;
 mod transfer;
 mod vmm;

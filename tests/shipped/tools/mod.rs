@@ -1,4 +1,6 @@
-//! The API log, the dispatch tables and profilers (B56 to B58).
+//! The API log, the dispatch tables and profilers (B56 to B58), and traces.
+
+mod tracing;
 
 use crate::dist;
 use std::process::Command;
@@ -109,4 +111,14 @@ fn a_tracer_hears_of_calls_until_it_is_removed() {
     for hip in Hip::ALL {
         play("a_tracer_hears_of_calls", Command::new(program(hip)));
     }
+}
+
+#[test]
+#[ignore = "needs clang and AMD's runtimes"]
+fn a_tracer_hears_of_kernels_and_copies_if_it_is_early_or_expected() {
+    play("a_tracer_hears_of_work", Command::new(program(Hip::V7)));
+    play("a_late_tracer_is_told_what_it_misses", Command::new(program(Hip::V7)));
+    let mut expected = Command::new(program(Hip::V7));
+    expected.env("BELLPULL_TRACER", "1");
+    play("a_late_tracer_hears_of_work", expected);
 }
