@@ -6,6 +6,8 @@ mod dist;
 mod kernels;
 mod mutants;
 mod no_std;
+mod study;
+mod svg;
 mod test;
 
 use anyhow::Result;
@@ -33,6 +35,9 @@ enum Task {
     /// Measure the cost of HIP calls, ours beside AMD's, and the simulator's speed
     Bench(bench::Bench),
 
+    /// Compare the scheduling policies in simulated time, with a table and a plot
+    Study(study::Study),
+
     /// Remove each fence, flush and barrier bit of the runtime in turn, and see a test fail
     Mutants,
 
@@ -51,6 +56,8 @@ fn main() -> Result<()> {
         Task::Dist => dist::run(),
 
         Task::Bench(bench) => bench.run(),
+
+        Task::Study(study) => study.run(),
 
         Task::Mutants => mutants::run(),
 

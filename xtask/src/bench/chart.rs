@@ -1,5 +1,7 @@
 //! The chart of docs/performance.md: how many times cheaper each operation is than AMD's.
 
+use crate::svg::{self, FAINT, INK, rectangle, text};
+
 /// One operation.
 pub struct Bar {
     pub title: String,
@@ -16,10 +18,8 @@ const TOP: f64 = 70.0;
 const ROW: f64 = 24.0;
 const GRID: [f64; 10] = [1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0, 1000.0];
 
-const INK: &str = "#1f2328";
-const FAINT: &str = "#d0d7de";
-const HOLDS: &str = "#4c8dd6";
-const FALLS_SHORT: &str = "#e08a3c";
+const HOLDS: &str = svg::BLUE;
+const FALLS_SHORT: &str = svg::ORANGE;
 
 pub fn svg(bars: &[Bar]) -> String {
     let largest = bars.iter().map(|bar| bar.factor.max(bar.target.unwrap_or(1.0)));
@@ -28,7 +28,6 @@ pub fn svg(bars: &[Bar]) -> String {
     let bottom = TOP + ROW * bars.len() as f64;
 
     let mut shapes = vec![
-        rectangle([0.0, 0.0], [WIDTH, bottom + 40.0], "white"),
         text([16.0, 26.0], "start", 16, "How many times cheaper than AMD's HIP 7.2.4"),
         text(
             [16.0, 48.0],
@@ -52,19 +51,5 @@ pub fn svg(bars: &[Bar]) -> String {
         shapes.extend(target.map(|at| rectangle([x(at) - 1.0, top + 2.0], [2.0, ROW - 4.0], INK)));
         shapes.push(text([end + 7.0, top + 16.0], "start", 12, &format!("{factor:.1}×")));
     }
-    format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{}\" \
-         font-family=\"sans-serif\" fill=\"{INK}\">\n{}\n</svg>\n",
-        bottom + 40.0,
-        shapes.join("\n")
-    )
-}
-
-fn rectangle([x, y]: [f64; 2], [width, height]: [f64; 2], fill: &str) -> String {
-    format!(r#"<rect x="{x:.1}" y="{y}" width="{width:.1}" height="{height}" fill="{fill}"/>"#)
-}
-
-fn text([x, y]: [f64; 2], anchor: &str, size: u32, words: &str) -> String {
-    let words = words.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    format!(r#"<text x="{x:.1}" y="{y}" text-anchor="{anchor}" font-size="{size}">{words}</text>"#)
+    svg::document([WIDTH, bottom + 40.0], &shapes)
 }

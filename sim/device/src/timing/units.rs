@@ -191,7 +191,7 @@ impl Units {
             let free = |unit: &usize| if kept[*unit] { 0 } else { self.units[*unit].free_room() };
             let emptiest = allowed().min_by_key(|unit| Reverse(free(unit)));
             match emptiest.filter(|unit| free(unit) >= self.grids[&id].room()) {
-                Some(unit) if self.place(now, id, unit) => continue,
+                Some(unit) if self.place(now, id, terms.priority, unit) => continue,
                 Some(_) => {}
                 None => (0..kept.len()).for_each(|unit| kept[unit] |= terms.mask[unit * pooled]),
             }
@@ -201,19 +201,19 @@ impl Units {
     }
 
     /// Puts a grid's next workgroup on a unit, and returns whether it has another.
-    fn place(&mut self, now: Duration, id: u64, unit: usize) -> bool {
+    fn place(&mut self, now: Duration, id: u64, priority: u32, unit: usize) -> bool {
         let Some(grid) = self.grids.get_mut(&id) else { return false };
         self.placed += 1;
         let resident = grid.saved.pop_front().unwrap_or_else(|| {
             grid.unstarted -= 1;
             let (waves, room) = (grid.demand.waves, grid.room());
-            Resident { grid: id, key: self.placed, waves, room, left: None, ends: false }
+            Resident { grid: id, key: self.placed, priority, waves, room, left: None, ends: false }
         });
         if resident.left.is_none() {
             grid.due.push_back(Due { unit, key: resident.key });
         }
         (grid.resident, grid.last_turn) = (grid.resident + 1, self.placed);
-        self.units[unit].change(now, |residents| residents.push(resident));
+        self.units[unit].change(now, |residents| residents.push(Resident { priority, ..resident }));
         grid.wants_room()
     }
 }

@@ -89,6 +89,17 @@ fn equal_queues_take_turns_and_a_higher_one_goes_first() {
 }
 
 #[test]
+fn a_higher_queues_waves_get_the_simds_first() {
+    for (priority, times_alone) in [(7, 4), (15, 1)] {
+        let bench = Bench::new();
+        bench.rig.update(&bench.queues[1], 100, priority);
+        bench.pass(CHANGE_US);
+        bench.launch(0, 15 * PAIRS, 0);
+        assert_eq!(bench.took(bench.launch(1, PAIRS, 0)), PACKET_US + times_alone * bench.alone);
+    }
+}
+
+#[test]
 fn priority_does_not_preempt() {
     let bench = Bench::new();
     bench.rig.update(&bench.queues[1], 100, 15);
