@@ -127,6 +127,18 @@ CASE(every_policy_waits_for_the_work) {
   }
 }
 
+CASE(a_mistake_gives_the_code_that_amds_tests_expect) {
+  hipEvent_t event = RESULT(hipEvent_t, hipEventCreate);
+  CHECK(hipEventDestroy(event));
+  SEE(hipEventDestroy(event), hipErrorContextIsDestroyed);
+  SEE(hipEventDestroy(nullptr), hipErrorInvalidHandle);
+  int* word = host_array();
+  SEE(hipStreamWriteValue32(hipStream_t(0xffff), word, 0, 0), hipErrorContextIsDestroyed);
+  SEE(hipStreamWaitValue32(hipStream_t(0xffff), word, 0, 0), hipErrorContextIsDestroyed);
+  int ordinary;
+  SEE(hipHostRegister(&ordinary, sizeof ordinary, ~0u), hipErrorInvalidValue);
+}
+
 // ---- Links. shipped/spirv.rs completes one.
 
 CASE(a_link_refuses_what_it_cannot_take) {

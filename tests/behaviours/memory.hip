@@ -282,7 +282,14 @@ CASE(a_prefetch_keeps_its_place_in_the_stream) {
   Gate gate(stream);
   SEE(hipMemPrefetchAsync(words, 16 * KiB, device, stream), hipSuccess);
   store<<<1, 1, 0, stream>>>(words, 7);
-  if (!on_amd) SEE(last(), hipInvalidDeviceId);
+  SEE(last(), device);
+  SEE(hipMemPrefetchAsync(words, 0, 99, stream), hipErrorInvalidValue);
+  int* more = managed(2048);
+  const auto of_more = [&](size_t bytes) {
+    return range(hipMemRangeAttributeLastPrefetchLocation, more, bytes);
+  };
+  SEE(hipMemPrefetchAsync(more, 4 * KiB, hipCpuDeviceId, stream), hipSuccess);
+  SEE(Ints({of_more(4 * KiB), of_more(8 * KiB)}), Ints({hipCpuDeviceId, hipInvalidDeviceId}));
   gate.open();
   CHECK(hipStreamSynchronize(stream));
   SEE(last(), device);

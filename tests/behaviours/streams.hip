@@ -417,6 +417,11 @@ CASE(a_mask_that_would_hang_is_refused) {
   Mask past_the_end(32);
   past_the_end.back() = ~0u;
   const hipError_t refused = ours_or_amds(hipErrorInvalidValue, hipSuccess);
-  says({"mask"}, [&] { SEE(create_masked(&stream, {0, 0}), refused); });
-  SEE(create_masked(&stream, past_the_end), refused);
+  says({"mask"}, [&] { SEE(create_masked(&stream, past_the_end), refused); });
+
+  Mask given(32), usual(32);
+  CHECK(create_masked(&stream, {0, 0}));
+  CHECK(hipExtStreamGetCUMask(stream, 32, given.data()));
+  CHECK(hipExtStreamGetCUMask(nullptr, 32, usual.data()));
+  SEE(given, usual);
 }

@@ -343,6 +343,12 @@ CASE(elements_are_read_as_themselves_or_as_fractions) {
   how.sRGB = 1;
   SEE(thousandths(channels_of<float4>(uchar4(0, 128, 255, 128), bytes, how)),
       Ints{0, 216, 1000, 502});
+
+  DeviceArray<float> memory(64);
+  hipResourceDesc row = linear(memory, 256);
+  row.res.linear.desc = bytes;
+  hipTextureObject_t texture;
+  SEE(hipCreateTextureObject(&texture, &row, &how, nullptr), hipErrorInvalidValue);
 }
 
 CASE(linear_and_pitched_memory_can_be_sampled) {

@@ -112,7 +112,11 @@ fn no_code_for_this_gpu() {
 #[ignore = "needs clang and AMD's runtimes"]
 fn a_stale_handle() {
     mistake_gives("stale-stream", &["InvalidHandle"; 3], &["stream"]);
-    mistake_gives("stale-event", &["InvalidHandle"; 3], &["event"]);
+    mistake_gives(
+        "stale-event",
+        &["InvalidHandle", "InvalidHandle", "ContextIsDestroyed"],
+        &["event"],
+    );
     mistake_gives("stale-memory", &["InvalidValue"; 2], &["0x"]);
     let mut unloaded = making("stale-module", Hip::V7);
     unloaded.arg(kernels().bundle().unwrap());

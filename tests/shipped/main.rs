@@ -3,6 +3,7 @@
 mod bad_input;
 mod bare;
 mod behaviours;
+mod compatibility;
 mod descriptors;
 mod dist;
 mod examples;

@@ -192,7 +192,8 @@ export!(
     /// Destroys an event. Streams that wait for it go on waiting.
     fn hipEventDestroy(event: hipEvent_t) -> Result {
         process()?;
-        EVENTS.remove(event.0).map(drop)
+        let code = if event.0 == 0 { hipErrorInvalidHandle } else { hipErrorContextIsDestroyed };
+        EVENTS.remove(event.0).map(drop).map_err(|error| error.with_code(code))
     }
 
     /// [`hipEventRecord`]. The one flag matters only while a stream is captured.

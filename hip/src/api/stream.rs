@@ -160,7 +160,10 @@ export!(
             mask.get((bit / u32::BITS) as usize)
                 .is_some_and(|word| word >> (bit % u32::BITS) & 1 != 0)
         };
-        let cu_mask = Some(CuMask::new(device, |unit| is_set(unit / units))?);
+        // As in AMD's runtime, no bits at all stand for the default.
+        let is_given = mask.iter().any(|&word| word != 0);
+        let cu_mask =
+            is_given.then(|| CuMask::new(device, |unit| is_set(unit / units))).transpose()?;
         let stream =
             device.stream_with(StreamOptions { blocking: true, cu_mask, ..Default::default() });
         out.write(hipStream_t(STREAMS.insert(stream)?));

@@ -144,7 +144,9 @@ impl BatchOperation {
 
 /// Checks all of the operations, and then gives them to the stream or to its capture.
 fn submit(stream: hipStream_t, operations: &[BatchOperation], mask: u64) -> Result {
-    let stream = resolve(stream)?;
+    process()?;
+    // AMD's runtime checks the stream here, with this code, though in most calls it crashes.
+    let stream = resolve(stream).map_err(|error| error.with_code(hipErrorContextIsDestroyed))?;
     if stream.is_capturing() {
         return capture::batch(&stream, operations, mask);
     }

@@ -96,7 +96,7 @@ impl Source {
             }
             Self::Linear { address, format, bytes } => {
                 if reading == Reading::Srgb {
-                    return Err(Error::Unsupported("linear memory cannot be read as sRGB"));
+                    return Err(Error::Invalid("linear memory cannot be read as sRGB"));
                 }
                 let width = bytes / format.bytes();
                 within("the width", width.max(1), LIMITS.linear_bytes / format.bytes())?;

@@ -1,6 +1,6 @@
 //! Managed memory, and advice on it.
 
-use super::{address_of, pointer_to};
+use super::{address_of, pointer_to, prefetch};
 use crate::api::graph;
 use crate::{
     Out, Result,
@@ -115,7 +115,9 @@ impl Answer {
         let values = match attribute {
             hipMemRangeAttributeReadMostly => vec![advised()?.read_mostly.into()],
             hipMemRangeAttributePreferredLocation => vec![ordinal_of(advised()?.preferred)],
-            hipMemRangeAttributeLastPrefetchLocation => vec![ordinal_of(advised()?.prefetched)],
+            hipMemRangeAttributeLastPrefetchLocation => {
+                vec![ordinal_of(prefetch::last(pointer, bytes)?)]
+            }
             hipMemRangeAttributeAccessedBy => {
                 advised()?.in_place.into_iter().map(|index| index as c_int).collect()
             }
@@ -182,7 +184,7 @@ export!(
         ordinal: c_int,
         stream: hipStream_t,
     ) -> Result {
-        Ok(resolve(stream)?.prefetch(address_of(pointer), bytes, home_of(ordinal)?)?)
+        prefetch::start(pointer, bytes, home_of(ordinal), stream)
     }
 
     /// [`hipMemPrefetchAsync`], by location.
@@ -194,7 +196,7 @@ export!(
         stream: hipStream_t,
     ) -> Result {
         require!(flags == 0, "the flags must be zero");
-        Ok(resolve(stream)?.prefetch(address_of(pointer), bytes, home_at(location)?)?)
+        prefetch::start(pointer, bytes, home_at(location), stream)
     }
 
     /// What all the pages of a range have in common.

@@ -3,6 +3,7 @@
 mod managed;
 mod peers;
 mod pointers;
+mod prefetch;
 
 pub use {managed::*, peers::*, pointers::*};
 
@@ -32,11 +33,13 @@ fn cleared(out: Out<'_, *mut c_void>) -> Result<&mut *mut c_void> {
 }
 
 /// The flags are kept as the allocation's tag.
+#[inline(always)]
 fn allocate(out: &mut *mut c_void, backing: Backing, flags: c_uint, bytes: usize) -> Result {
     graph::capture::forbid()?;
-    let device = current_device()?;
+    let device = process()?.null_stream().device();
     if bytes != 0 {
-        *out = pointer_to(graph::with_idle_memory(|| device.allocate_in(backing, flags, bytes))?);
+        *out =
+            pointer_to(graph::with_idle_memory(move || device.allocate_in(backing, flags, bytes))?);
     }
     Ok(())
 }
@@ -71,6 +74,7 @@ fn allocate_pinned(out: Out<*mut c_void>, bytes: usize, flags: c_uint) -> Result
     allocate(out, if by_policy { Backing::PinnedByPolicy } else { Backing::Pinned }, flags, bytes)
 }
 
+#[inline(always)]
 fn free(pointer: *mut c_void) -> Result {
     graph::capture::forbid()?;
     let process = process()?;
@@ -194,13 +198,14 @@ export!(
         const KNOWN: c_uint = hipHostRegisterPortable
             | hipHostRegisterMapped
             | hipExtHostRegisterCoarseGrained
-            | hipExtHostRegisterUncached;
+            | hipExtHostRegisterUncached
+            | hipHostRegisterIoMemory;
         graph::capture::forbid()?;
         let device = current_device()?;
+        require!(flags & !KNOWN == 0, "{flags:#x} is not a set of hipHostRegister flags");
         if flags & hipHostRegisterIoMemory != 0 {
             return Err(hipErrorNotSupported.because("I/O memory cannot be registered"));
         }
-        require!(flags & !KNOWN == 0, "{flags:#x} is not a set of hipHostRegister flags");
         require!(bytes != 0, "the size is zero");
         // SAFETY: the program keeps the memory for as long as its kernels and copies use it.
         unsafe { device.pin(non_null(pointer)?, bytes, flags) }?;

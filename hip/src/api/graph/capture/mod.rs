@@ -200,8 +200,13 @@ fn unsupported(cause: &str) -> Result {
 
 /// Refuses a call that is unsafe during a capture, unless the modes allow it (B48).
 #[inline]
+#[inline(always)]
 pub(crate) fn forbid() -> Result {
-    let Some(mut captures) = state::any() else { return Ok(()) };
+    state::any().map_or(Ok(()), forbid_among)
+}
+
+#[cold]
+fn forbid_among(mut captures: std::sync::MutexGuard<state::Captures>) -> Result {
     let (mode, thread) = (thread::capture_mode(), thread::serial());
     let objects = |capture: &Capture| {
         let is_own = capture.thread == thread && capture.mode != hipStreamCaptureModeRelaxed;
