@@ -1,6 +1,7 @@
 //! The functions that are exported so that programs load, but are not implemented.
 //!
 //! Each fails, and says so the first time. To implement one, write it in `api` and delete its line.
+//! The comment above each group is its reason in docs/compatibility.md.
 
 use crate::types::{hipError_t, hipErrorNotSupported};
 use crate::{report, thread};
@@ -28,13 +29,16 @@ pub fn refuse(function: &str, reported: &AtomicBool) {
 
 unsupported! {
     () = ();
+    // It gives a precompiled header for AMD's compiler.
     __hipGetPCH
 }
 
 unsupported! {
     hipError_t = hipErrorNotSupported;
+    // AMD's dispatch table has a slot for it, and its library no symbol.
     hipExtHostAlloc
     hipExternalMemoryGetMappedMipmappedArray
+    // It needs OpenGL.
     hipGLGetDevices
     hipGraphicsGLRegisterBuffer
     hipGraphicsGLRegisterImage
@@ -43,5 +47,6 @@ unsupported! {
     hipGraphicsSubResourceGetMappedArray
     hipGraphicsUnmapResources
     hipGraphicsUnregisterResource
+    // AMD's runtime refuses it too.
     hipMemMapArrayAsync
 }

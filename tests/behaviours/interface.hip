@@ -30,7 +30,8 @@ extern "C" hipError_t hipChooseDeviceR0000(int*, const void*);
 
 CASE(a_function_is_found_by_its_name_and_version) {
   needs_lookups();
-  const auto count = reinterpret_cast<decltype(&hipGetDeviceCount)>(proc_address("hipGetDeviceCount"));
+  const auto count =
+      reinterpret_cast<decltype(&hipGetDeviceCount)>(proc_address("hipGetDeviceCount"));
   SEE(RESULT(int, count), 1);
   SEE(proc_address("hipMemcpy") == ADDRESS(hipMemcpy), true);
   SEE(proc_address("hipMemcpy", 700, 2) == ADDRESS(hipMemcpy_spt), ours_or_amds(true, false));
@@ -38,7 +39,8 @@ CASE(a_function_is_found_by_its_name_and_version) {
   SEE(proc_address("hipChooseDevice", 702) == ADDRESS(hipChooseDeviceR0600), true);
   SEE(proc_address("hipGetDeviceProperties", 507) == ADDRESS(hipGetDevicePropertiesR0000),
       ours_or_amds(true, false));
-  SEE(proc_address("hipChooseDevice", 507) == ADDRESS(hipChooseDeviceR0000), ours_or_amds(true, false));
+  SEE(proc_address("hipChooseDevice", 507) == ADDRESS(hipChooseDeviceR0000),
+      ours_or_amds(true, false));
 
   void* function = &function;
   auto status = HIP_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
@@ -50,7 +52,8 @@ CASE(a_function_is_found_by_its_name_and_version) {
   SEE(status == HIP_GET_PROC_ADDRESS_SUCCESS, true);
   SEE(hipGetProcAddress("", &function, 700, 0, nullptr), hipErrorInvalidValue);
   SEE(hipGetProcAddress("hipFree", nullptr, 700, 0, nullptr), hipErrorInvalidValue);
-  SEE(hipGetProcAddress("malloc", &function, 700, 0, nullptr), ours_or_amds(hipErrorInvalidValue, hipSuccess));
+  SEE(hipGetProcAddress("malloc", &function, 700, 0, nullptr),
+      ours_or_amds(hipErrorInvalidValue, hipSuccess));
   not_on_amd("a null name aborts");
   SEE(hipGetProcAddress(nullptr, &function, 700, 0, nullptr), hipErrorInvalidValue);
 }
@@ -59,7 +62,8 @@ CASE(an_entry_point_follows_the_default_stream) {
   needs_lookups();
   const auto plain = hipGetDriverEntryPoint, per_thread = hipGetDriverEntryPoint_spt;
   SEE(entry_point(plain, "hipMemcpy", hipEnableDefault) == ADDRESS(hipMemcpy), true);
-  SEE(entry_point(plain, "hipMemcpy", hipEnablePerThreadDefaultStream) == ADDRESS(hipMemcpy_spt), true);
+  SEE(entry_point(plain, "hipMemcpy", hipEnablePerThreadDefaultStream) == ADDRESS(hipMemcpy_spt),
+      true);
   SEE(entry_point(per_thread, "hipMemcpy", hipEnableDefault) == ADDRESS(hipMemcpy_spt), true);
   SEE(entry_point(per_thread, "hipMemcpy", hipEnableLegacyStream) == ADDRESS(hipMemcpy), true);
   SEE(entry_point(per_thread, "hipFree", hipEnableDefault) == ADDRESS(hipFree), true);
@@ -73,7 +77,8 @@ CASE(an_entry_point_follows_the_default_stream) {
 
 CASE(a_context_has_a_version) {
   unsigned version = 0;
-  SEE(hipCtxGetApiVersion(RESULT(hipCtx_t, hipCtxGetCurrent), &version), ours_or_amds(hipSuccess, hipErrorNotSupported));
+  SEE(hipCtxGetApiVersion(RESULT(hipCtx_t, hipCtxGetCurrent), &version),
+      ours_or_amds(hipSuccess, hipErrorNotSupported));
   SEE(version, ours_or_amds(4, 0));
 }
 
@@ -85,20 +90,23 @@ int attribute(hipStream_t stream, hipStreamAttrID id = hipStreamAttributeSynchro
   return value.priority;
 }
 
-hipError_t set(hipStream_t stream, int number, hipStreamAttrID id = hipStreamAttributeSynchronizationPolicy) {
+hipError_t set(hipStream_t stream, int number,
+    hipStreamAttrID id = hipStreamAttributeSynchronizationPolicy) {
   hipStreamAttrValue value{};
   value.priority = number;
   return hipStreamSetAttribute(stream, id, &value);
 }
 
 CASE(a_stream_keeps_its_attributes) {
-  hipStream_t stream = RESULT(hipStream_t, hipStreamCreateWithPriority, 0, -1), other = new_stream();
+  hipStream_t stream = RESULT(hipStream_t, hipStreamCreateWithPriority, 0, -1),
+      other = new_stream();
   SEE(attribute(stream), hipSyncPolicyAuto);
   SEE(attribute(stream, hipStreamAttributePriority), -1);
   SEE(set(stream, hipSyncPolicyYield), hipSuccess);
   for (int bad : {0, 5}) SEE(set(stream, bad), hipErrorInvalidValue);
   SEE(set(stream, 1, hipStreamAttributePriority), hipErrorInvalidValue);
-  SEE(hipStreamSetAttribute(stream, hipStreamAttributeSynchronizationPolicy, nullptr), hipErrorInvalidValue);
+  SEE(hipStreamSetAttribute(stream, hipStreamAttributeSynchronizationPolicy, nullptr),
+      hipErrorInvalidValue);
   hipStreamAttrValue value;
   SEE(hipStreamGetAttribute(stream, hipStreamAttributeMemSyncDomain, &value), hipErrorInvalidValue);
   SEE((Ints{attribute(stream), attribute(other)}), Ints{hipSyncPolicyYield, hipSyncPolicyAuto});
@@ -116,7 +124,8 @@ CASE(a_stream_keeps_its_attributes) {
 CASE(every_policy_waits_for_the_work) {
   hipStream_t stream = new_stream();
   int* word = host_array();
-  for (int policy : {hipSyncPolicyAuto, hipSyncPolicySpin, hipSyncPolicyYield, hipSyncPolicyBlockingSync}) {
+  for (int policy : {hipSyncPolicyAuto, hipSyncPolicySpin, hipSyncPolicyYield,
+      hipSyncPolicyBlockingSync}) {
     CHECK(set(stream, policy));
     const Gate gate(stream);
     store<<<1, 1, 0, stream>>>(word, policy);
@@ -136,6 +145,11 @@ CASE(a_mistake_gives_the_code_that_amds_tests_expect) {
   SEE(hipStreamWriteValue32(hipStream_t(0xffff), word, 0, 0), hipErrorContextIsDestroyed);
   SEE(hipStreamWaitValue32(hipStream_t(0xffff), word, 0, 0), hipErrorContextIsDestroyed);
   int ordinary;
+  hipGraph_t graph;
+  SEE(hipStreamGetDevice(hipStream_t(0xffff), &ordinary), hipErrorContextIsDestroyed);
+  SEE(hipStreamEndCapture(hipStream_t(0xffff), &graph), hipErrorContextIsDestroyed);
+  SEE(hipMemcpyWithStream(word, &ordinary, 4, hipMemcpyDefault, hipStream_t(0xffff)),
+      hipErrorContextIsDestroyed);
   SEE(hipHostRegister(&ordinary, sizeof ordinary, ~0u), hipErrorInvalidValue);
 }
 
@@ -157,7 +171,8 @@ CASE(a_link_refuses_what_it_cannot_take) {
   SEE(add(hipJitInputLLVMBitcode, sizeof junk), hipErrorInvalidValue);
   SEE(add(hipJitInputSpirv, 0), hipErrorInvalidImage);
   SEE(add(hipJitInputSpirv, sizeof junk), ours_or_amds(hipErrorInvalidConfiguration, hipSuccess));
-  SEE(hipLinkAddFile(link, hipJitInputSpirv, "/nonexistent", 0, nullptr, nullptr), hipErrorInvalidConfiguration);
+  SEE(hipLinkAddFile(link, hipJitInputSpirv, "/nonexistent", 0, nullptr, nullptr),
+      hipErrorInvalidConfiguration);
   size_t bytes;
   SEE(hipLinkComplete(link, nullptr, &bytes), hipErrorInvalidValue);
   SEE(hipLinkComplete(link, &value, &bytes), hipErrorInvalidConfiguration);
@@ -185,7 +200,8 @@ class SyncObject {
   }
 
   void signal(uint64_t point = 0) const {
-    uint64_t one[] = {uint64_t(&handle_), 1}, timeline[] = {uint64_t(&handle_), uint64_t(&point), 1};
+    uint64_t one[] = {uint64_t(&handle_), 1},
+        timeline[] = {uint64_t(&handle_), uint64_t(&point), 1};
     EXPECT_EQ(point ? call(0xcd, timeline) : call(0xc5, one), 0);
   }
 
@@ -263,7 +279,8 @@ CASE(a_wait_for_a_semaphore_holds_only_its_stream) {
 CASE(only_a_semaphore_is_imported) {
   hipExternalSemaphore_t semaphore;
   hipExternalSemaphoreHandleDesc description{binary, {memfd_create("file", 0)}};
-  SEE(hipImportExternalSemaphore(&semaphore, &description), ours_or_amds(hipErrorInvalidValue, hipErrorNotSupported));
+  SEE(hipImportExternalSemaphore(&semaphore, &description),
+      ours_or_amds(hipErrorInvalidValue, hipErrorNotSupported));
   SEE(hipImportExternalSemaphore(&semaphore, nullptr), hipErrorInvalidValue);
   SEE(hipSignalExternalSemaphoresAsync(nullptr, nullptr, 0, nullptr), hipErrorInvalidValue);
   SEE(wait(nullptr, nullptr), hipErrorInvalidValue);
@@ -284,7 +301,8 @@ CASE(semaphores_are_captured_and_their_nodes_updated) {
 
   hipExternalSemaphoreSignalParams to{{{2}}};
   const hipExternalSemaphoreSignalNodeParams signals{&object.semaphore, &to, 1};
-  hipGraphNode_t last = RESULT(hipGraphNode_t, hipGraphAddExternalSemaphoresSignalNode, graph, &nodes[1], 1, &signals);
+  hipGraphNode_t last =
+      RESULT(hipGraphNode_t, hipGraphAddExternalSemaphoresSignalNode, graph, &nodes[1], 1, &signals);
   hipGraphNodeType type;
   CHECK(hipGraphNodeGetType(nodes[0], &type));
   SEE(type, hipGraphNodeTypeExtSemaphoreWait);

@@ -50,7 +50,8 @@ amd_comgr_status_t amd_comgr_do_action(amd_comgr_action_kind_t kind, amd_comgr_a
     translate_all(inputs, outputs);
     return AMD_COMGR_STATUS_SUCCESS;
   }
-  if (kind != AMD_COMGR_ACTION_COMPILE_SPIRV_TO_RELOCATABLE) return real(kind, info, inputs, outputs);
+  if (kind != AMD_COMGR_ACTION_COMPILE_SPIRV_TO_RELOCATABLE)
+    return real(kind, info, inputs, outputs);
 
   size_t size;
   OK(action_info_get_isa_name(info, &size, NULL));

@@ -56,6 +56,15 @@ pub(crate) fn resolve(handle: hipStream_t) -> Result<Resolved> {
     }
 }
 
+/// The code for a bad stream in the few calls where AMD's runtime checks for one.
+pub(crate) fn as_destroyed(error: crate::Error) -> crate::Error {
+    if error.code == hipErrorInvalidHandle {
+        error.with_code(hipErrorContextIsDestroyed)
+    } else {
+        error
+    }
+}
+
 /// The handle in the table, or none for the null stream.
 fn specific(handle: hipStream_t, null: &Stream) -> Result<Option<usize>> {
     match handle {
@@ -213,7 +222,7 @@ export!(
 
     /// The device of a stream.
     fn hipStreamGetDevice(stream: hipStream_t, device: Out<c_int>) -> Result {
-        device.set(resolve(stream)?.device().index() as c_int)
+        device.set(resolve(stream).map_err(as_destroyed)?.device().index() as c_int)
     }
 
     /// The device of a stream, or -1 for a bad handle.

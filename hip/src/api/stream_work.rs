@@ -3,7 +3,7 @@
 use super::{
     graph::{self, capture},
     memory::address_of,
-    stream::resolve,
+    stream::{as_destroyed, resolve},
 };
 use crate::{Error, Result, process::process, types::*};
 use core::{
@@ -144,9 +144,7 @@ impl BatchOperation {
 
 /// Checks all of the operations, and then gives them to the stream or to its capture.
 fn submit(stream: hipStream_t, operations: &[BatchOperation], mask: u64) -> Result {
-    process()?;
-    // AMD's runtime checks the stream here, with this code, though in most calls it crashes.
-    let stream = resolve(stream).map_err(|error| error.with_code(hipErrorContextIsDestroyed))?;
+    let stream = resolve(stream).map_err(as_destroyed)?;
     if stream.is_capturing() {
         return capture::batch(&stream, operations, mask);
     }

@@ -132,7 +132,8 @@ export!(
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> Result {
-        submit(&*resolve(stream)?, Mode::Waiting, &Request::linear(dst, src, bytes, kind)?)
+        let stream = resolve(stream).map_err(crate::api::stream::as_destroyed)?;
+        submit(&stream, Mode::Waiting, &Request::linear(dst, src, bytes, kind)?)
     }
 
     /// Copies between two devices, in the order of their null streams and the current device's.
