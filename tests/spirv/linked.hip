@@ -2,10 +2,10 @@
 // SPIR-V, built without and with -DFUNCTION.
 
 #ifdef __HIP_DEVICE_COMPILE__
-extern "C" __attribute__((device)) unsigned triple(unsigned x);
+extern "C" __attribute__((device, visibility("default"))) unsigned triple(unsigned x);
 
 #ifdef FUNCTION
-__attribute__((device, used, visibility("default"))) unsigned triple(unsigned x) { return 3 * x; }
+__attribute__((device, used)) unsigned triple(unsigned x) { return 3 * x; }
 #else
 extern "C" __attribute__((global)) void triples(unsigned* out) {
   const unsigned thread = __builtin_amdgcn_workitem_id_x();

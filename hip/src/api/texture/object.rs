@@ -43,7 +43,7 @@ impl TextureObject {
         require!(Abi::current().textures_follow_cuda || !source.is_empty(), "the texture is empty");
         let sampling = description.parse(&source)?;
         let code = match source {
-            Source::Linear { .. } => hipErrorInvalidChannelDescriptor,
+            Source::Linear { .. } if description.sRGB == 0 => hipErrorInvalidChannelDescriptor,
             _ => hipErrorInvalidValue,
         };
         let texture =
