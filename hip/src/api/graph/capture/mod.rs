@@ -199,7 +199,6 @@ fn unsupported(cause: &str) -> Result {
 }
 
 /// Refuses a call that is unsafe during a capture, unless the modes allow it (B48).
-#[inline]
 #[inline(always)]
 pub(crate) fn forbid() -> Result {
     state::any().map_or(Ok(()), forbid_among)
