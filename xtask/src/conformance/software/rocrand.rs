@@ -28,11 +28,10 @@ pub fn suite(simulator: &Simulator) -> Result<Suite> {
     let (small, rest): (Vec<_>, _) =
         folder.list(simulator, &programs)?.into_iter().partition(is_small);
     let small = sample::across(small, Test::operation, SAMPLE);
-    let rest = rest.into_iter().filter(|test| test.operation().1 == "uniform_float_test");
-    let one_each = sample::across(rest, |test| test.operation().0, usize::MAX);
+    let uniform = rest.into_iter().filter(|test| test.operation().1 == "uniform_float_test");
     let programs = vec![
         folder.program("rocrand and hiprand", small, LIMIT),
-        folder.program("slow to seed", one_each, LIMIT),
+        folder.program("slow to seed", uniform.collect(), LIMIT),
     ];
     let versions =
         [sid::version(&folder.0, "libhiprand1")?, sid::versions(&folder.0, "librocrand1")?];

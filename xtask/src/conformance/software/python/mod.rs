@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
-use toolchain::{Hip, HipSource, Llvm, cached, conda, python, workspace};
+use toolchain::{Hip, HipSource, cached, conda, python, workspace};
 
 const FOLDER: &str = "xtask/src/conformance/software/python";
 const TINYGRAD_SAMPLE: usize = 40;
@@ -35,7 +35,10 @@ pub fn hip_python(simulator: &Simulator) -> Result<Suite> {
 pub fn tinygrad(simulator: &Simulator) -> Result<Suite> {
     let mut operators = tinygrad_tests(simulator, "0.12.0", "test_ops")?;
     operators.cases = sample::across(operators.cases, |it| operator(it), TINYGRAD_SAMPLE);
-    let programs = vec![tinygrad_tests(simulator, "0.14.0", "test_tiny")?, operators];
+    let mut tiny = tinygrad_tests(simulator, "0.14.0", "test_tiny")?;
+    // tinygrad works these out on the CPU.
+    tiny.cases.retain(|case| !["TestTiny.test_const", "TestTiny.test_eye"].contains(&&**case));
+    let programs = vec![tiny, operators];
     Ok(Suite { versions: "tinygrad 0.14.0 and 0.12.0, HIP 6.3.3".into(), programs })
 }
 
@@ -49,14 +52,12 @@ fn tinygrad_tests(simulator: &Simulator, version: &str, module: &str) -> Result<
     let python = conda::install(&["python=3.12", "pytorch=2.10=cpu_generic*", "numpy"])?;
     let libraries = Hip::V6.amd_runtime()?.folders.remove(0);
     let compiled = cached("compiled/tinygrad", |_| Ok(()))?.join(version);
-    // It works out constants on the CPU.
-    let clang = Llvm::V19.tool("clang")?.get_program().to_owned();
     let file = source.join(format!("test/{module}.py"));
     program(simulator, format!("{module} {version}"), move || {
         let mut command = with_runner(Command::new(python.join("bin/python")), &file);
         command.env("PYTHONPATH", &source).env("DEV", "HIP").env("CACHEDB", &compiled);
         command.env("HIP_PATH", libraries.join(Hip::V6.soname()));
-        command.env("ROCM_PATH", libraries.join("..")).env("SKIP_SLOW_TEST", "1").env("CC", &clang);
+        command.env("ROCM_PATH", libraries.join("..")).env("SKIP_SLOW_TEST", "1");
         Ok(command)
     })
 }
