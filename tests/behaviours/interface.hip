@@ -144,6 +144,8 @@ CASE(a_mistake_gives_the_code_that_amds_tests_expect) {
   int* word = host_array();
   SEE(hipStreamWriteValue32(hipStream_t(0xffff), word, 0, 0), hipErrorContextIsDestroyed);
   SEE(hipStreamWaitValue32(hipStream_t(0xffff), word, 0, 0), hipErrorContextIsDestroyed);
+  hipModule_t module;
+  SEE(hipModuleLoad(&module, ""), hipErrorInvalidValue);
   int ordinary;
   hipGraph_t graph;
   SEE(hipStreamGetDevice(hipStream_t(0xffff), &ordinary), hipErrorContextIsDestroyed);
@@ -302,7 +304,8 @@ CASE(semaphores_are_captured_and_their_nodes_updated) {
   hipExternalSemaphoreSignalParams to{{{2}}};
   const hipExternalSemaphoreSignalNodeParams signals{&object.semaphore, &to, 1};
   hipGraphNode_t last =
-      RESULT(hipGraphNode_t, hipGraphAddExternalSemaphoresSignalNode, graph, &nodes[1], 1, &signals);
+      RESULT(hipGraphNode_t, hipGraphAddExternalSemaphoresSignalNode, graph, &nodes[1],
+             1, &signals);
   hipGraphNodeType type;
   CHECK(hipGraphNodeGetType(nodes[0], &type));
   SEE(type, hipGraphNodeTypeExtSemaphoreWait);

@@ -116,6 +116,7 @@ pub(crate) unsafe fn image_at<'a>(start: *const c_void) -> Result<&'a [u8]> {
 
 pub(crate) fn read_file<'a>(path: Text, contents: &'a mut Vec<u8>) -> Result<&'a [u8]> {
     let path = Path::new(OsStr::from_bytes(path.bytes("the path")?));
+    require!(!path.as_os_str().is_empty(), "the path is empty");
     *contents = std::fs::read(path).map_err(|error| {
         let code = if error.kind() == io::ErrorKind::OutOfMemory {
             hipErrorOutOfMemory
