@@ -139,7 +139,7 @@ pub struct KernelDispatch {
 
 impl KernelDispatch {
     /// A three-dimensional dispatch of one work-item, with no arguments, memory or signal.
-    #[inline]
+    #[inline(always)]
     pub const fn new(fences: Fences, kernel_object: GpuAddress) -> Self {
         Self {
             header: Header::new(PacketType::KernelDispatch, fences),

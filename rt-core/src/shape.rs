@@ -93,13 +93,6 @@ impl Shape {
         along(0).saturating_mul(along(1)).saturating_mul(along(2))
     }
 
-    /// Whole only for a shape that has [`grid_threads`](Self::grid_threads).
-    #[inline(always)]
-    pub(crate) fn workgroup_size(&self) -> [u16; 3] {
-        let [x, y, z] = self.block;
-        [x as u16, y as u16, z as u16]
-    }
-
     #[inline(always)]
     fn grid(&self) -> [u64; 3] {
         let along = |axis: usize| {

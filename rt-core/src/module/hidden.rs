@@ -46,9 +46,11 @@ struct Geometry {
 impl Geometry {
     #[inline(always)]
     fn of(shape: &Shape) -> Self {
+        // A larger block is refused before its packet is published.
+        let [x, y, z] = shape.block;
         Self {
             block_count: shape.blocks,
-            group_size: shape.workgroup_size(),
+            group_size: [x as u16, y as u16, z as u16],
             remainder: shape.remainder,
             grid_dims: 3,
             ..Self::new_zeroed()

@@ -218,8 +218,10 @@ impl Plan {
         kernarg_address: GpuAddress,
         fences: Fences,
     ) -> KernelDispatch {
+        // It fits, so each side has 16 bits.
+        let [x, y, z] = shape.block;
         KernelDispatch {
-            workgroup_size: shape.workgroup_size(),
+            workgroup_size: [x as u16, y as u16, z as u16],
             grid_size,
             private_segment_size: self.private_bytes,
             group_segment_size: self.static_lds + shape.shared_bytes,

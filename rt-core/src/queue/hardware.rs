@@ -216,7 +216,12 @@ unsafe fn fill_all(mut slot: NonNull<Slot>, packets: &[Slot]) {
         }
     };
     let (fours, rest) = packets.as_chunks::<4>();
-    fours.iter().for_each(|four| four.iter().for_each(&mut push));
+    for [first, second, third, fourth] in fours {
+        push(first);
+        push(second);
+        push(third);
+        push(fourth);
+    }
     rest.iter().for_each(push);
 }
 
