@@ -50,7 +50,7 @@ const SITES: &[Site] = &[
     ("gfx12 kernel", RING, "", "device.generation().kernel_acquire", TO_AGENT),
     ("acquire of a copy from the host", "stream/launch.rs", "", "state.ring.acquire_from_system()", CALL),
     ("acquire of a steady copy from the host", "stream/steady.rs", "", "queue.ring.acquire_from_system()", CALL),
-    ("marker", MARKERS, "fn push_marker(", "Fences::SYSTEM", HEADER),
+    ("marker", MARKERS, "fn push_marker(", "RELEASE", &[BARRIER, RELEASE]),
     ("acquire after a marker", MARKERS, "fn push_marker(", NEXT_ACQUIRES, CALL),
     ("wait", MARKERS, "fn push_wait(", ONLY_BARRIER, &[BARRIER]),
     ("acquire after a wait", MARKERS, "fn push_wait(", NEXT_ACQUIRES, CALL),

@@ -5,12 +5,16 @@ use crate::{Device, Result, signal::Signal};
 use alloc::{sync::Arc, vec::Vec};
 use amdgpu_pm4::{
     GpuAddress,
-    aql::{Barrier, Fences},
+    aql::{Barrier, Fences, Scope},
 };
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Another ring that waits for a marker may hold it for this many packets.
 const SPARE_MARKERS: usize = PACKETS as usize;
+
+/// A marker's fences (clr: `kBarrierPacketReleaseHeader`). The next kernel acquires, since the host
+/// may write at any time until then.
+const RELEASE: Fences = Fences { acquire: Scope::None, ..Fences::SYSTEM };
 
 /// A point in a queue that the host and other queues can wait for.
 pub(crate) struct Marker {
@@ -122,7 +126,7 @@ impl Ring {
         let mut awaited = [GpuAddress::NULL; 5];
         awaited[0] = after.as_ref().map_or(GpuAddress::NULL, |signal| signal.handle());
         // SAFETY: the ring keeps both signals.
-        unsafe { self.push(|| Barrier::and(Fences::SYSTEM, awaited, marker.signal.handle())) };
+        unsafe { self.push(|| Barrier::and(RELEASE, awaited, marker.signal.handle())) };
         if let Some(signal) = after {
             self.retain(signal);
         }
