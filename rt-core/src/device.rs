@@ -321,6 +321,9 @@ impl Device {
     }
 
     pub(crate) fn render_node(&self) -> Result<&Arc<RenderNode>> {
+        if let Some(opened) = &self.state.found.opened {
+            return Ok(opened);
+        }
         let open = || open_render_node(&self.runtime.0.driver, self.node());
         self.state.render_node.get_or_make(open).map_err(|reason| Error::NoDevice([reason].into()))
     }

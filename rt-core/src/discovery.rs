@@ -59,7 +59,8 @@ impl fmt::Display for Reasons<'_> {
 /// A GPU that can be used.
 pub(crate) struct Found {
     pub node: Node,
-
+    /// Its render node, if finding it took opening that.
+    pub opened: Option<Arc<RenderNode>>,
     /// Follows the real chip.
     pub generation: &'static Generation,
     /// The chip whose code it is given.
@@ -76,7 +77,10 @@ pub(crate) fn discover(
         match node {
             Ok(node) => {
                 let claim = read_override(options, node.index)?;
-                examine(driver, node, claim)
+                // A sandbox may refuse a node only when it is opened. So the first is, and once any
+                // GPU has been skipped all the rest are.
+                let must_open = found.is_empty() || !skipped.is_empty();
+                examine(driver, node, claim, must_open)
                     .map_or_else(|reason| skipped.push(reason), |gpu| found.push(gpu));
             }
             Err(unreadable) => skipped.push(Unavailable::Topology(unreadable)),
@@ -131,6 +135,7 @@ fn examine(
     driver: &Driver,
     node: Node,
     claim: Option<(String, Processor)>,
+    must_open: bool,
 ) -> core::result::Result<Found, Unavailable> {
     let version = node.gfx_target_version;
     let (Some(generation), Some(real)) =
@@ -147,10 +152,9 @@ fn examine(
         None => real,
     };
     // Opening a render node wakes its GPU and makes page tables (linux: amdgpu_driver_open_kms).
-    if !driver.host().may_open(&node.render_node()) {
-        open_render_node(driver, &node)?;
-    }
-    Ok(Found { node, generation, processor })
+    let opens = must_open || !driver.host().may_open(&node.render_node());
+    let opened = opens.then(|| open_render_node(driver, &node)).transpose()?;
+    Ok(Found { node, opened, generation, processor })
 }
 
 pub(crate) fn open_render_node(
