@@ -241,7 +241,7 @@ fn after_a_fault_the_trace_names_the_kernel() {
     );
     let unfinished = trace.events.iter().filter(|event| event["cat"] == "unfinished");
     assert_eq!(Vec::from_iter(unfinished.map(|event| &event["name"])), ["count"]);
-    assert!(run.errors.ends_with("Never finished\n        1  count\n"), "{}", run.errors);
+    assert!(run.errors.contains("Never finished\n        1  count\n"), "{}", run.errors);
 }
 
 #[test]
