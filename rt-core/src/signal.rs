@@ -63,6 +63,8 @@ impl Signals {
 /// A signal that goes from 1 to 0 once. Whoever names it in a packet keeps it until that packet
 /// has completed, so it is never armed again while it is awaited (Q14).
 pub(crate) struct Signal {
+    /// That of its place in the buffer, which records and waits then need not look at.
+    handle: GpuAddress,
     buffer: Arc<Buffer>,
     offset: usize,
     /// Raised on completion.
@@ -87,40 +89,49 @@ impl Signal {
                 (buffer, 0)
             }
         };
-        SignalAt(&buffer, offset).reset(1, wake.map(|wake| &wake.event));
-        Ok(Self { buffer, offset, wake: wake.cloned(), pool: system.signals.clone() })
+        let at = SignalAt(&buffer, offset);
+        at.reset(1, wake.map(|wake| &wake.event));
+        Ok(Self {
+            handle: at.handle(),
+            buffer,
+            offset,
+            wake: wake.cloned(),
+            pool: system.signals.clone(),
+        })
     }
 
-    fn at(&self) -> SignalAt<'_> {
-        SignalAt(&self.buffer, self.offset)
+    #[inline(always)]
+    fn value(&self) -> &AtomicU64 {
+        // SAFETY: it keeps its buffer, which has the same address on the CPU.
+        unsafe { &*core::ptr::with_exposed_provenance(self.value_address().get() as usize) }
     }
 
     /// Uses a completed signal again.
     #[inline]
     pub fn rearm(&mut self) {
-        self.at().arm();
+        self.value().store(1, Release);
     }
 
     /// How AQL packets name it.
     #[inline]
     pub fn handle(&self) -> GpuAddress {
-        self.at().handle()
+        self.handle
     }
 
     /// Where its value is. SDMA's polls and fences reach only the low word (Q19).
     #[inline]
     pub fn value_address(&self) -> GpuAddress {
-        self.at().value_address()
+        self.handle + offset_of!(AmdSignal, value) as u64
     }
 
     /// Completes it from the host.
     pub fn complete(&self) {
-        self.at().value().store(0, Release);
+        self.value().store(0, Release);
     }
 
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.at().value().load(Acquire) == 0
+        self.value().load(Acquire) == 0
     }
 
     pub fn wake(&self) -> Option<&Wake> {
