@@ -59,7 +59,7 @@ impl fmt::Display for Reasons<'_> {
 /// A GPU that can be used.
 pub(crate) struct Found {
     pub node: Node,
-    /// Its render node, if finding it took opening that.
+    /// The render node of the first GPU, which most programs go on to use.
     pub opened: Option<Arc<RenderNode>>,
     /// Follows the real chip.
     pub generation: &'static Generation,
@@ -80,8 +80,11 @@ pub(crate) fn discover(
                 // A sandbox may refuse a node only when it is opened. So the first is, and once any
                 // GPU has been skipped all the rest are.
                 let must_open = found.is_empty() || !skipped.is_empty();
-                examine(driver, node, claim, must_open)
-                    .map_or_else(|reason| skipped.push(reason), |gpu| found.push(gpu));
+                match examine(driver, node, claim, must_open) {
+                    Ok(gpu) if found.is_empty() => found.push(gpu),
+                    Ok(gpu) => found.push(Found { opened: None, ..gpu }),
+                    Err(reason) => skipped.push(reason),
+                }
             }
             Err(unreadable) => skipped.push(Unavailable::Topology(unreadable)),
         }

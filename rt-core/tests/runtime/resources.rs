@@ -58,7 +58,7 @@ fn a_steady_launch_makes_no_system_call_and_no_allocation() {
 fn gpus_cost_nothing_until_they_are_used() {
     let host = SimHost::new(config(&["gfx1100"; 8].join("+"), None));
     let runtime = Runtime::new(host.clone()).unwrap();
-    assert_eq!((runtime.devices().len(), host.calls().ioctl, host.open_files()), (8, 1, 1));
+    assert_eq!((runtime.devices().len(), host.calls().ioctl, host.open_files()), (8, 1, 2));
     runtime.devices().for_each(|device| _ = (device.stream(), device.properties().unwrap()));
     runtime.synchronize().unwrap();
     assert_eq!(host.usage(), Default::default());
@@ -70,11 +70,11 @@ fn gpus_cost_nothing_until_they_are_used() {
 
 #[test]
 fn a_gpu_that_is_lost_before_its_first_use_is_named() {
-    let host = SimHost::new(config("gfx1100", None));
-    let device = Runtime::new(host.clone()).unwrap().device(0).unwrap();
-    host.fail_open("/dev/dri/renderD128", Errno::EACCES);
+    let host = SimHost::new(config("gfx1100+gfx1100", None));
+    let device = Runtime::new(host.clone()).unwrap().device(1).unwrap();
+    host.fail_open("/dev/dri/renderD129", Errno::EACCES);
     let error = device.alloc::<u8>(1).err().unwrap().to_string();
-    assert!(error.contains("renderD128: permission denied"), "{error}");
+    assert!(error.contains("renderD129: permission denied"), "{error}");
 }
 
 #[test]
