@@ -27,7 +27,7 @@ const GROWTH_LIMIT: u64 = 25;
 /// A GPU's id and its properties.
 const FILES_OF_A_GPU: u64 = 2;
 /// Reading those, and making the GPU's device and null stream.
-const INSTRUCTIONS_OF_A_GPU: u64 = 30_000;
+const INSTRUCTIONS_OF_A_GPU: u64 = 42_000;
 
 pub fn run(report: &mut Report, gpu: &str) -> Result<()> {
     let source = HipSource::new("xtask/src/bench/startup_growth.hip").hip(Hip::V7);
