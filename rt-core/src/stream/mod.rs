@@ -24,6 +24,7 @@ use crate::{
     queue::{Lease, Marker, Milestone, Need, Purpose},
 };
 use alloc::{sync::Arc, vec::Vec};
+use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kfd::{Host, Mutex};
 
@@ -70,9 +71,13 @@ pub struct Stream {
     inner: Arc<Inner>,
 }
 
+/// Keeps the heap's other contents off a cache line. Aligning would too, but makes allocating dear.
+type Margin = MaybeUninit<[u8; 64]>;
+
 /// It has cache lines to itself, since every launch writes it.
-#[repr(align(64))]
+#[repr(C)]
 pub(crate) struct Inner {
+    _before: Margin,
     id: u64,
     number: u32,
     class: Class,
@@ -83,6 +88,7 @@ pub(crate) struct Inner {
     mark: capture::Mark,
     /// Locked before the state.
     marked: Mutex<Option<capture::Marked>>,
+    _after: Margin,
 }
 
 struct State {
@@ -146,6 +152,7 @@ impl Inner {
             deputies: Vec::new(),
         };
         Self {
+            _before: Margin::uninit(),
             id: NEXT_ID.fetch_add(1, Relaxed),
             number: 0,
             class,
@@ -155,6 +162,7 @@ impl Inner {
             state: Mutex::new(host, state),
             mark: Default::default(),
             marked: Mutex::new(host, None),
+            _after: Margin::uninit(),
         }
     }
 }
