@@ -73,6 +73,10 @@ impl Call<'_> {
         work: impl FnOnce(&mut Engine, &mut Port) -> Result<Progress, Stop>,
     ) -> Progress {
         let Self { common, process } = self;
+        // A turn on several threads has no fixed length, so busy queues would not get equal shares.
+        let has_rival = process.queues.iter().any(|(&other, queue)| {
+            other != id && queue.active && !queue.dead && queue.progress == Progress::Worked
+        });
         let Some(queue) = process.queues.get_mut(&id) else { return Progress::Idle };
         let (gpu, context) = (queue.gpu, &mut process.contexts[queue.gpu]);
         let config = &common.config.gpus[gpu];
@@ -92,7 +96,7 @@ impl Call<'_> {
                 queue: (process.id, id),
                 busy_until: &mut queue.busy_until,
             }),
-            threads: common.kernel_threads,
+            threads: if has_rival { 1 } else { common.kernel_threads },
             callers: &common.callers,
             at: Position::default(),
         };
