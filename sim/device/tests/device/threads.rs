@@ -1,7 +1,8 @@
 //! One kernel's workgroups on several host threads.
 
 use crate::rig::*;
-use amdgpu_pm4::aql::KernelDispatch;
+use amdgpu_pm4::GpuAddress;
+use amdgpu_pm4::aql::{Barrier, Fences, KernelDispatch};
 use sim_device::{Config, Record, Verdict};
 use std::num::NonZero;
 
@@ -47,4 +48,31 @@ fn a_fault_late_in_a_long_kernel_is_reported_once() {
     rig.host.settle();
     let verdicts: Vec<_> = rig.host.take_findings().iter().map(|finding| finding.verdict).collect();
     assert_eq!(verdicts, [Verdict::KernelFault]);
+}
+
+#[test]
+fn busy_queues_get_equal_shares_however_often_the_driver_is_called() {
+    let rig = rig();
+    let (kernels, start) = (rig.ready(TEST_KERNELS).1, rig.signal());
+    let grids = [2100, 2050, 2000];
+    let queues = grids.map(|workgroups| {
+        let (queue, done) = (rig.queue(AQL), rig.signal());
+        queue.push(Barrier::and(Fences::SYSTEM, [start.address; 5], GpuAddress::NULL));
+        let packet = rig.dispatch(&kernels, "contend", &[rig.buffer(4096, VRAM), 20]);
+        let completion_signal = done.address;
+        queue.push(KernelDispatch { grid_size: [workgroups, 1, 1], completion_signal, ..packet });
+        (queue, done)
+    });
+    rig.host.take_trace();
+    start.set(0);
+    while queues.iter().any(|(_, done)| done.value() != 0) {
+        rig.wait(start.event, 0, 0);
+    }
+    rig.assert_clean();
+    let lengths = rig.host.take_trace().into_iter().filter_map(|record| match record {
+        Record::DispatchDone { instructions, .. } => Some(instructions),
+        _ => None,
+    });
+    let lengths: Vec<_> = lengths.collect();
+    assert!(lengths.len() == grids.len() && lengths.is_sorted(), "{lengths:?}");
 }
