@@ -1,5 +1,6 @@
 //! One run of an outside program on one simulated machine.
 
+use super::Outcome;
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::fs::{self, File};
@@ -51,17 +52,9 @@ pub struct Waiver {
     pub reason: &'static str,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Passed,
-    Failed,
-    TimedOut,
-    /// By our list, or by the program itself, for this reason.
-    LeftOut(String),
-}
-
 pub struct CaseResult {
     pub outcome: Outcome,
+    pub why_skipped: Option<String>,
     pub log: PathBuf,
     /// The waivers that the run had need of.
     pub waived: Vec<&'static Waiver>,
@@ -81,8 +74,8 @@ impl Runner {
         let trial = match &case.plan {
             Plan::Run(trial) => trial,
             &Plan::LeaveOut { reason } => {
-                let outcome = Outcome::LeftOut(reason.into());
-                return Ok(CaseResult { outcome, log, waived: Vec::new() });
+                let (outcome, why_skipped) = (Outcome::Skipped, Some(reason.into()));
+                return Ok(CaseResult { outcome, why_skipped, log, waived: Vec::new() });
             }
         };
 
@@ -113,6 +106,7 @@ impl Runner {
         let is_used = |waiver: &&Waiver| output.contains(&format!("rule {} broken", waiver.rule));
         Ok(CaseResult {
             outcome,
+            why_skipped: trial.excuse(&output),
             log,
             waived: trial.waivers.iter().copied().filter(is_used).collect(),
         })
@@ -129,15 +123,17 @@ impl Runner {
 }
 
 impl Trial {
+    /// Why the program skipped its work, if it says that it did.
+    fn excuse(&self, output: &str) -> Option<String> {
+        let (_, why) = output.lines().find_map(|line| line.split_once(self.skip_mark?))?;
+        Some(format!("it skips itself: {}", why.trim()))
+    }
+
     fn judge(&self, status: ExitStatus, output: &str) -> Outcome {
-        let skipped =
-            self.skip_mark.and_then(|mark| output.lines().find_map(|l| l.split_once(mark)));
-        match (status.code(), skipped) {
-            (Some(TIMED_OUT), _) => Outcome::TimedOut,
-            (Some(0), Some((_, why))) => {
-                Outcome::LeftOut(format!("it skips itself: {}", why.trim()))
-            }
-            (Some(0), None) if output.contains(&self.proof) => Outcome::Passed,
+        match status.code() {
+            Some(TIMED_OUT) => Outcome::TimedOut,
+            Some(0) if self.excuse(output).is_some() => Outcome::Skipped,
+            Some(0) if output.contains(&self.proof) => Outcome::Passed,
             _ => Outcome::Failed,
         }
     }
@@ -177,17 +173,6 @@ impl fmt::Display for Case {
     }
 }
 
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Passed => "passed",
-            Self::Failed => "FAILED",
-            Self::TimedOut => "TIMED OUT",
-            Self::LeftOut(_) => "left out",
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -207,10 +192,8 @@ mod tests {
         assert_eq!(judge(0, ""), Outcome::Failed);
         assert_eq!(judge(123, "ok"), Outcome::Failed);
         assert_eq!(judge(124, "ok"), Outcome::TimedOut);
-        assert_eq!(
-            judge(0, "Skipping: no APU\nok"),
-            Outcome::LeftOut("it skips itself: no APU".into())
-        );
+        assert_eq!(judge(0, "Skipping: no APU\nok"), Outcome::Skipped);
+        assert_eq!(trial.excuse("Skipping: no APU\nok").unwrap(), "it skips itself: no APU");
         assert_eq!(trial.judge(ExitStatus::from_raw(9), "ok"), Outcome::Failed);
     }
 }

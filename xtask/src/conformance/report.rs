@@ -1,6 +1,7 @@
 //! The table of results, and what it leaves to explain.
 
-use super::case::{Case, CaseResult, Machine, Outcome};
+use super::Outcome;
+use super::case::{Case, CaseResult, Machine};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -26,12 +27,13 @@ impl Report {
             Outcome::Passed => 0,
             Outcome::Failed => 1,
             Outcome::TimedOut => 2,
-            Outcome::LeftOut(_) => 3,
+            Outcome::Skipped => 3,
         };
         self.row(suite, &case.machine).counts[column] += 1;
         match result.outcome {
             Outcome::Passed => {}
-            Outcome::LeftOut(reason) => {
+            Outcome::Skipped => {
+                let reason = result.why_skipped.unwrap_or_default();
                 let machines = self.left_out.entry(reason).or_default().entry(case.name.clone());
                 machines.or_default().push(case.machine.to_string());
             }

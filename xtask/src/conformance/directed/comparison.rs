@@ -1,8 +1,8 @@
 //! How the directed tests fared on the two runtimes.
 
 use super::causes;
-use crate::conformance::case::{CaseResult, Outcome};
 use crate::conformance::report::list;
+use crate::conformance::{Outcome, case::CaseResult};
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -45,8 +45,8 @@ impl Comparison {
 
     pub fn add(&mut self, program: &str, test: &str, amd: Option<CaseResult>, ours: CaseResult) {
         let program = self.programs.entry(program.into()).or_default();
-        if let (Some(Outcome::LeftOut(_)), Outcome::LeftOut(_)) =
-            (amd.as_ref().map(|amd| &amd.outcome), &ours.outcome)
+        if ours.outcome == Outcome::Skipped
+            && amd.as_ref().is_some_and(|amd| amd.outcome == Outcome::Skipped)
         {
             return self.skipped.push(test.into());
         }
@@ -118,11 +118,14 @@ impl fmt::Display for Comparison {
 mod tests {
     use super::{Outcome::*, *};
 
+    fn result(outcome: Outcome) -> CaseResult {
+        CaseResult { outcome, why_skipped: None, log: "log".into(), waived: Vec::new() }
+    }
+
     /// Whether the bar is met by these outcomes, on AMD's and on ours, after 17 passes on both.
     fn is_clean(pairs: &[(Outcome, Outcome)]) -> bool {
-        let result = |outcome| CaseResult { outcome, log: "log".into(), waived: Vec::new() };
         let mut comparison = Comparison::default();
-        for (amd, ours) in [&vec![(Passed, Passed); 17], pairs].concat() {
+        for (amd, ours) in [&[(Passed, Passed); 17], pairs].concat() {
             comparison.add("kernel/test.cpp", "kernel/test", Some(result(amd)), result(ours));
         }
         comparison.verdict().is_ok()
@@ -131,31 +134,24 @@ mod tests {
     #[test]
     fn ours_must_pass_whatever_amds_does() {
         assert!(is_clean(&[(Failed, Passed)]));
-        for outcome in [Failed, TimedOut, LeftOut(String::new())] {
+        for outcome in [Failed, TimedOut, Skipped] {
             assert!(!is_clean(&[(Passed, outcome)]));
         }
     }
 
     #[test]
     fn a_program_passes_only_if_all_its_runs_do() {
-        let result = |outcome| CaseResult { outcome, log: "log".into(), waived: Vec::new() };
         let mut comparison = Comparison::default();
         comparison.add("a", "a 1", Some(result(Failed)), result(Passed));
         comparison.add("a", "a 2", Some(result(Passed)), result(Passed));
-        comparison.add(
-            "b",
-            "b",
-            Some(result(LeftOut(String::new()))),
-            result(LeftOut(String::new())),
-        );
+        comparison.add("b", "b", Some(result(Skipped)), result(Skipped));
         assert!(comparison.programs.into_values().eq([Some([false, true]), None]));
     }
 
     #[test]
     fn ours_must_pass_85_percent_of_those_tried() {
-        let skip = LeftOut(String::new());
-        assert!(is_clean(&vec![(Failed, TimedOut); 3]));
-        assert!(!is_clean(&vec![(Failed, TimedOut); 4]));
-        assert!(is_clean(&vec![(skip.clone(), skip); 4]));
+        assert!(is_clean(&[(Failed, TimedOut); 3]));
+        assert!(!is_clean(&[(Failed, TimedOut); 4]));
+        assert!(is_clean(&[(Skipped, Skipped); 4]));
     }
 }

@@ -5,8 +5,9 @@ mod comparison;
 mod hit;
 mod tree;
 
+use super::Outcome;
 use super::amd_hip::WAIVERS;
-use super::case::{Case, CaseResult, Machine, Outcome, Plan, Runner, Trial};
+use super::case::{Case, CaseResult, Machine, Plan, Runner, Trial};
 use anyhow::{Result, ensure};
 use comparison::Comparison;
 use std::path::PathBuf;

@@ -2,7 +2,8 @@
 
 use super::sid;
 use super::simulator::Simulator;
-use super::suite::{Batch, Event, Outcome, Program, Start};
+use super::suite::{Batch, Event, Program, Start};
+use crate::conformance::Outcome;
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::process::Command;

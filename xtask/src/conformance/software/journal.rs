@@ -58,8 +58,8 @@ impl Journal {
 
 #[cfg(test)]
 pub mod tests {
-    use super::super::suite::Outcome;
     use super::*;
+    use crate::conformance::Outcome;
 
     /// A process of the program `p`, with the evidence that it should have.
     pub fn process(runtime: Runtime, results: &[(&str, Outcome)]) -> Process {

@@ -19,13 +19,14 @@ mod table;
 
 pub use llama::Roots as LlamaRoots;
 
+use crate::conformance::Outcome;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use journal::{Journal, Process};
 use simulator::Simulator;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
-use suite::{Outcome, Program, Runtime, Suite};
+use suite::{Program, Runtime, Suite};
 use table::Table;
 
 #[derive(clap::Args)]

@@ -1,6 +1,7 @@
 //! Follows a process through its cases, and decides which one to blame when it goes wrong.
 
-use super::suite::{Event, Outcome};
+use super::suite::Event;
+use crate::conformance::Outcome;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 

@@ -135,8 +135,9 @@ impl Drop for Group {
 
 #[cfg(test)]
 mod tests {
-    use super::super::suite::{Event, Outcome, Outcome::*};
+    use super::super::suite::Event;
     use super::*;
+    use crate::conformance::Outcome::{self, *};
 
     /// A shell stands in for the simulator. Each line that it prints passes the case of that name.
     fn outcomes(script: &str, limit: Duration) -> Vec<Outcome> {

@@ -1,10 +1,11 @@
 //! What a suite tells the harness: its cases, how to start some, and how to read their results.
 
+use crate::conformance::Outcome;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use std::process::Command;
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 pub struct Suite {
     /// Of the software, and of AMD's runtime that it runs on.
@@ -43,26 +44,6 @@ pub enum Event {
     /// A program that never says so must run its cases in the order given.
     Started(String),
     Ended(String, Outcome),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Outcome {
-    Passed,
-    Failed,
-    TimedOut,
-    /// By the program itself.
-    Skipped,
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Passed => "passed",
-            Self::Failed => "FAILED",
-            Self::TimedOut => "TIMED OUT",
-            Self::Skipped => "skipped",
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

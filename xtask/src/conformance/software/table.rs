@@ -1,7 +1,8 @@
 //! The results on both runtimes, and what falls short of the aim.
 
 use super::journal::Journal;
-use super::suite::{Outcome, Program, Runtime, Suite};
+use super::suite::{Program, Runtime, Suite};
+use crate::conformance::Outcome;
 use crate::conformance::report::list;
 use std::collections::BTreeMap;
 use std::fmt;

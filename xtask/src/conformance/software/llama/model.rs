@@ -1,6 +1,7 @@
 //! A small language model, wholly on the GPUs, must say what it says on the CPU.
 
-use super::super::suite::{Batch, Event, Outcome, Program};
+use super::super::suite::{Batch, Event, Program};
+use crate::conformance::Outcome;
 use anyhow::{Result, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -2,7 +2,8 @@
 
 use super::super::sample;
 use super::super::simulator::Simulator;
-use super::super::suite::{Batch, Event, Outcome, Program};
+use super::super::suite::{Batch, Event, Program};
+use crate::conformance::Outcome;
 use anyhow::{Result, ensure};
 use std::collections::{HashMap, HashSet};
 use std::process::Command;
