@@ -4,6 +4,8 @@ mod bench;
 mod conformance;
 mod dist;
 mod kernels;
+#[cfg(test)]
+mod manual;
 mod mutants;
 mod no_std;
 mod study;
