@@ -99,6 +99,8 @@ impl AmdQueue {
     pub const INACTIVE_SCRATCH_WAVE64: i64 = 0x1;
     /// A wave32 dispatch needs more scratch than the queue has.
     pub const INACTIVE_SCRATCH_WAVE32: i64 = 0x400;
+    /// Either of those.
+    pub const INACTIVE_SCRATCH: i64 = Self::INACTIVE_SCRATCH_WAVE64 | Self::INACTIVE_SCRATCH_WAVE32;
     /// The dispatch that had scratch for one use has completed.
     pub const INACTIVE_SCRATCH_USED: i64 = 0x200;
 }

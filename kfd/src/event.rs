@@ -90,12 +90,12 @@ impl Event {
     }
 }
 
-/// A failure that stops all of the process's queues on a GPU (K12).
+/// A failure that stops the process's queues for good (K12).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exception {
-    /// A page fault.
+    /// A page fault, which stops those on its GPU.
     Memory(uapi::MemoryExceptionData),
-    /// A reset. Its GPU's id is zero if the driver does not tell.
+    /// A reset, which stops those on every GPU. Its GPU's id is zero if the driver does not tell.
     Reset(uapi::HwExceptionData),
 }
 
@@ -109,6 +109,10 @@ pub struct Events {
 }
 
 impl Events {
+    /// How far past its timeout a [wait](Self::wait) may sleep. The driver rounds up to whole ticks
+    /// of the kernel's and adds one (K11), and this is two at the usual 250 Hz.
+    pub const LATENESS: Duration = Duration::from_millis(8);
+
     /// Allocates the page on `gpu` and gives it to the driver.
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
         let driver = gpu.driver();
@@ -133,24 +137,13 @@ impl Events {
         Ok(Event { handle, mailbox, age: AtomicU64::new(1) })
     }
 
-    /// Stops reporting a failure that does not concern the caller.
-    pub fn dismiss(&self, exception: Exception) -> Result<()> {
-        let handle = match exception {
-            Exception::Memory(_) => &self.memory,
-            Exception::Reset(_) => &self.reset,
-        };
-        // SAFETY: the argument holds no address.
-        unsafe { handle.driver.file.ioctl(uapi::ResetEventArgs { event_id: handle.id, pad: 0 }) }?;
-        Ok(())
-    }
-
     /// Whether several threads can wait for one event without missing a raise (K11).
     pub fn have_ages(&self) -> bool {
         self.memory.driver.version() >= Version::EVENT_AGE
     }
 
     /// Sleeps until a watched event is raised, a GPU fails, or the time is up. A failure is
-    /// reported to every wait until it is [dismissed](Self::dismiss).
+    /// reported to every later wait too. Any timeout but zero may run [late](Self::LATENESS).
     pub fn wait(
         &self,
         watched: [Option<Watch<'_>>; MAX_WAITED],

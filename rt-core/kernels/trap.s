@@ -18,6 +18,7 @@
 // Free to use. The last two would hold the TMA.
 #define TEMP ttmp2
 #define REPORT ttmp3
+#define SCHED_MODE ttmp4
 #define TRAP_ID ttmp14
 #define FLAGS ttmp15
 
@@ -41,6 +42,7 @@
     .set STATUS_HALT, 13
 .else
     .set TRAP_ID_FIELD, (4 << 16) | 28
+    .set SCHED_MODE_FIELD, (2 << 16) | 26
     .set FLAG_MEMORY_VIOLATION, 4
     .set FLAG_ILLEGAL_INSTRUCTION, 6
     .set FLAG_XNACK_ERROR, 12
@@ -62,6 +64,10 @@
 
 .text
     s_bfe_u32 TRAP_ID, PC_HI, TRAP_ID_FIELD
+.if GFX >= 12
+    // Later drivers turn a kernel's own scheduling mode off, and leave it here to be put back.
+    s_bfe_u32 SCHED_MODE, PC_HI, SCHED_MODE_FIELD
+.endif
     s_and_b32 PC_HI, PC_HI, 0xffff
 .if GFX < 12
     s_getreg_b32 FLAGS, hwreg(HW_REG_TRAPSTS)
@@ -148,6 +154,7 @@ leave:
 .else
     // Only SCC to POISON_ERR: a barrier may have completed since the rest was read.
     s_lshr_b32 TEMP, SAVED_STATUS, 9
+    s_setreg_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), SCHED_MODE
     s_setreg_b32 hwreg(HW_REG_STATE_PRIV, 9, 7), TEMP
 .endif
     s_rfe_b64 ttmp[0:1]

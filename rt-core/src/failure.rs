@@ -52,6 +52,9 @@ pub enum Cause {
     /// The driver reset the GPU, and its memory is lost.
     #[error("the driver reset the GPU")]
     Reset,
+    /// The driver reset a GPU that the runtime does not use.
+    #[error("the driver reset another GPU, which stops the work of all")]
+    ResetElsewhere,
     /// A [scheduling policy](crate::schedule) did what the program cannot go on after.
     #[error("{0}")]
     Policy(&'static str),
@@ -79,9 +82,10 @@ const QUEUE_ERRORS: [(Cause, u32, u64); 13] = [
 ];
 
 impl Cause {
-    pub(crate) fn from_error_word(word: u64) -> Self {
-        let known = QUEUE_ERRORS.iter().find(|(_, code, _)| word & 1 << (code - 1) != 0);
-        known.map_or(Self::Unknown(word), |&(cause, ..)| cause)
+    /// None while the word is clear.
+    pub(crate) fn from_error_word(word: u64) -> Option<Self> {
+        let known = || QUEUE_ERRORS.iter().find(|(_, code, _)| word & 1 << (code - 1) != 0);
+        (word != 0).then(|| known().map_or(Self::Unknown(word), |&(cause, ..)| cause))
     }
 
     pub(crate) fn from_inactive_signal(value: u64) -> Self {

@@ -3,20 +3,25 @@
 //! A wait holds no lock. It spins briefly and then sleeps in the driver, where it also hears of
 //! faults. Every sleep is bounded, because the driver may drop an interrupt (K10).
 
-use crate::{Cause, Chore, Error, Failure, Result, Runtime, signal::Signal, system::System};
+use crate::{
+    Cause, Chore, Device, Error, Failure, Result, Runtime, signal::Signal, system::System,
+};
 use alloc::sync::Arc;
 use core::{
     sync::atomic::{AtomicBool, AtomicU32, Ordering::*},
     time::Duration,
 };
+use kfd::Events;
 
 /// About what sleeping and being woken costs, so a wait never costs much more than it must.
 const SPIN: Duration = Duration::from_micros(100);
 const POLLS_PER_CLOCK_READ: u32 = 16;
 const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(128);
-/// When no interrupt will end a sleep, it is at most this part of the wait so far, within these
-/// bounds: a long wait then ends little late, and costs little CPU.
+/// When no interrupt will end a sleep, naps double from this, so a short wait ends soon.
+const FIRST_BLIND_NAP: Duration = Duration::from_micros(125);
+/// They are then at most this part of the wait so far, within these bounds: a long wait ends little
+/// late, and costs little CPU.
 const BLIND_NAP_DIVISOR: u32 = 8;
 const BLIND_NAP: Duration = Duration::from_millis(8);
 const LONGEST_BLIND_NAP: Duration = Duration::from_millis(32);
@@ -120,7 +125,7 @@ impl Runtime {
                 if let Err(failure) = self.check() {
                     return failure;
                 }
-                self.0.host.wait(&AtomicU32::new(0), 0, Some(BLIND_NAP));
+                self.doze(BLIND_NAP);
             }
         }
     }
@@ -159,7 +164,7 @@ impl Runtime {
     fn sleep_until(&self, interrupt: Interrupt, done: impl Fn() -> bool) -> Result<()> {
         let system = self.0.system.get().ok_or(Error::Invalid("no GPU is in use"))?;
         let wake = if let Interrupt::On(wake) = interrupt { Some(wake) } else { None };
-        let (mut nap, mut slept) = (FIRST_NAP, Duration::ZERO);
+        let (mut nap, mut slept) = (Duration::ZERO, Duration::ZERO);
         loop {
             let claims =
                 [wake, Some(&*system.attention)].map(|wake| wake?.claim(system.events.have_ages()));
@@ -173,12 +178,24 @@ impl Runtime {
             let is_heard = watched[0].is_some() || matches!(interrupt, Interrupt::NotNeeded);
             let blind = (slept / BLIND_NAP_DIVISOR).clamp(BLIND_NAP, LONGEST_BLIND_NAP);
             let longest = if is_heard && watched[1].is_some() { LONGEST_NAP } else { blind };
-            nap = if served { FIRST_NAP } else { nap.min(longest) };
-            let sleep = |nap| self.sleep(system, watched, nap);
+            let shortest = if is_heard { FIRST_NAP } else { FIRST_BLIND_NAP };
+            nap = if served { shortest } else { nap.min(longest).max(shortest) };
+            let sleep = |mut nap| {
+                // Only the timeout would end it, and the driver's are far too coarse (K11).
+                if !is_heard && nap < Events::LATENESS {
+                    self.doze(core::mem::take(&mut nap));
+                }
+                self.sleep(system, watched, nap)
+            };
             self.gate()
                 .map_or_else(|| sleep(nap), |gate| gate.sleep(self, interrupt, nap, &sleep))?;
             (nap, slept) = (2 * nap, slept + nap);
         }
+    }
+
+    /// Sleeps by the host's own timer, which no interrupt ends.
+    pub(crate) fn doze(&self, nap: Duration) {
+        self.0.host.wait(&AtomicU32::new(0), 0, Some(nap));
     }
 
     fn sleep(
@@ -189,12 +206,14 @@ impl Runtime {
     ) -> Result<()> {
         for exception in system.events.wait(watched, nap)? {
             let (cause, gpu_id) = Cause::from_exception(exception);
-            // Resets of GPUs that this process does not use are reported too.
-            let device =
-                self.active_devices().find(|device| [0, device.node().gpu_id].contains(&gpu_id));
-            match device {
+            let is_named = |device: &Device| [0, device.node().gpu_id].contains(&gpu_id);
+            match self.active_devices().find(is_named) {
                 Some(device) => self.fail(device.index(), cause),
-                None => system.events.dismiss(exception)?,
+                // The driver stops every process's queues for a reset, and resumes none (K12).
+                None => {
+                    let first = self.active_devices().next().map_or(0, |device| device.index());
+                    self.fail(first, Cause::ResetElsewhere);
+                }
             }
         }
         Ok(())

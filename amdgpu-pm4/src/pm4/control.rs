@@ -41,6 +41,8 @@ impl IndirectBuffer {
     const CHAIN: Field = Field::new("chain", 20, 1);
     const VALID: Field = Field::new("valid", 23, 1);
 
+    /// The packet's length.
+    pub const DWORDS: usize = 4;
     /// The longest that a buffer can be.
     pub const MAX_DWORDS: u32 = Self::SIZE.max();
 
@@ -51,7 +53,7 @@ impl IndirectBuffer {
 
     /// The packet's dwords.
     #[inline(always)]
-    pub fn encode(self) -> Result<[u32; 4], EncodeError> {
+    pub fn encode(self) -> Result<[u32; Self::DWORDS], EncodeError> {
         let [low, high] = aligned("the indirect buffer's address", self.address, 4)?;
         let control = Self::SIZE.put(self.dwords)?
             | Self::CHAIN.place(self.chain.into())

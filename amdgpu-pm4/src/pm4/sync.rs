@@ -133,6 +133,8 @@ pub struct Event {
 }
 
 impl Event {
+    /// The length of an EVENT_WRITE.
+    pub const DWORDS: usize = 2;
     /// Waits for all earlier dispatches to finish.
     pub const CS_PARTIAL_FLUSH: Self = Self { event_type: 0x07, index: 4 };
     /// The end of the pipeline, for [`ReleaseMem`].
@@ -146,7 +148,7 @@ impl Event {
     }
 
     /// The dwords of an EVENT_WRITE.
-    pub fn encode(self) -> Result<[u32; 2], EncodeError> {
+    pub fn encode(self) -> Result<[u32; Self::DWORDS], EncodeError> {
         Ok([header(opcode::EVENT_WRITE, 2), self.word()?])
     }
 
@@ -201,6 +203,9 @@ pub struct ReleaseMem {
 }
 
 impl ReleaseMem {
+    /// The packet's length.
+    pub const DWORDS: usize = 8;
+
     const CACHE_CONTROL: Field = Field::new("the release's cache control", 12, 13);
     const INT_SEL: Field = Field::new("the release's interrupt selector", 24, 3);
     const DATA_SEL: Field = Field::new("the release's data selector", 29, 3);
@@ -221,7 +226,7 @@ impl ReleaseMem {
     }
 
     /// The packet's dwords.
-    pub fn encode(self) -> Result<[u32; 8], EncodeError> {
+    pub fn encode(self) -> Result<[u32; Self::DWORDS], EncodeError> {
         let alignment = match self.data {
             ReleaseData::None | ReleaseData::Low32 => 4,
             ReleaseData::Full64 | ReleaseData::GpuClock => 8,
@@ -232,6 +237,12 @@ impl ReleaseMem {
             Self::INT_SEL.place(self.interrupt as u32) | Self::DATA_SEL.place(self.data as u32);
         let [v0, v1] = split(self.value);
         Ok([header(opcode::RELEASE_MEM, 8), event, select, low, high, v0, v1, self.context_id])
+    }
+
+    /// Has an encoded packet write to another address, whose alignment is not checked.
+    #[inline(always)]
+    pub const fn set_address([_, _, _, low, high, ..]: &mut [u32; Self::DWORDS], to: GpuAddress) {
+        (*low, *high) = (to.low(), to.high());
     }
 
     pub(super) fn decode(body: [u32; 7]) -> Result<Self, DecodeError> {
@@ -285,13 +296,16 @@ pub struct WaitRegMem {
 }
 
 impl WaitRegMem {
+    /// The packet's length.
+    pub const DWORDS: usize = 7;
+
     const FUNCTION: Field = Field::new("the wait's comparison", 0, 3);
     const MEM_SPACE: Field = Field::new("the wait's address space", 4, 2);
     const OPERATION: Field = Field::new("the wait's operation", 6, 2);
     const OFFLOAD: Field = Field::new("optimize_ace_offload_mode", 31, 1);
 
     /// The packet's dwords.
-    pub fn encode(self) -> Result<[u32; 7], EncodeError> {
+    pub fn encode(self) -> Result<[u32; Self::DWORDS], EncodeError> {
         let (kind, [low, high]) = match self.target {
             WaitTarget::Memory(address) => {
                 (Self::MEM_SPACE.place(1), aligned("the wait's address", address, 4)?)
@@ -302,6 +316,12 @@ impl WaitRegMem {
         let control = kind | Self::FUNCTION.place(self.compare as u32);
         let poll = u32::from(self.poll_interval) | Self::OFFLOAD.place(self.yields.into());
         Ok([header(opcode::WAIT_REG_MEM, 7), control, low, high, self.reference, self.mask, poll])
+    }
+
+    /// Has an encoded wait for memory watch another address, whose alignment is not checked.
+    #[inline(always)]
+    pub const fn set_address([_, _, low, high, ..]: &mut [u32; Self::DWORDS], to: GpuAddress) {
+        (*low, *high) = (to.low(), to.high());
     }
 
     pub(super) fn decode(body: [u32; 6]) -> Result<Self, DecodeError> {

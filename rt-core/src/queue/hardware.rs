@@ -1,7 +1,7 @@
 //! An AQL queue as the driver and the firmware see it.
 
 use super::save_area;
-use crate::{Device, Result, shared_memory::SharedMemory, signal::SignalAt};
+use crate::{Cause, Device, Result, shared_memory::SharedMemory, signal::SignalAt};
 use amdgpu_pm4::{
     GpuAddress,
     aql::{KernelDispatch, Slot},
@@ -150,14 +150,14 @@ impl AqlQueue {
         zerocopy::transmute!(Slot(core::array::from_fn(word)))
     }
 
-    /// Where the driver reports [`errors`](Self::errors).
+    /// Where the driver reports an [`error`](Self::error).
     pub fn error_word(&self) -> GpuAddress {
         self.control().address() + ERROR_WORD as u64
     }
 
-    /// The exceptions that the driver has reported (Q6).
-    pub fn errors(&self) -> u64 {
-        self.control().u64_at(ERROR_WORD).load(Acquire)
+    /// The exception that the driver has reported, if any (Q6).
+    pub fn error(&self) -> Option<Cause> {
+        Cause::from_error_word(self.control().u64_at(ERROR_WORD).load(Acquire))
     }
 
     /// Why firmware has stalled the queue, or zero. Storing zero resumes it (S5).
@@ -247,6 +247,11 @@ pub(super) unsafe fn create(
     }
 }
 
+/// Where a compute queue keeps the events that wait for the end of its pipeline (Q4).
+pub(super) fn end_of_pipe_buffer(device: &Device) -> Result<Buffer> {
+    Ok(Buffer::new(device.gpu()?, Placement::Vram.executable(), PAGE_SIZE)?)
+}
+
 fn allocate(
     device: &Device,
     no_scratch: &ScratchFields,
@@ -286,10 +291,8 @@ fn allocate(
     };
     control.initialize(0, descriptor);
 
-    let end_of_pipe = device.generation().end_of_pipe_buffer;
-    let end_of_pipe = end_of_pipe
-        .then(|| Buffer::new(gpu, Placement::Vram.executable(), PAGE_SIZE))
-        .transpose()?;
+    let end_of_pipe =
+        device.generation().end_of_pipe_buffer.then(|| end_of_pipe_buffer(device)).transpose()?;
     let save_area = layout.allocate(gpu, control.address() + ERROR_WORD as u64, attention)?;
     Ok(QueueMemory {
         ring,

@@ -8,12 +8,14 @@ mod ring;
 mod save_area;
 pub(crate) mod scratch;
 pub(crate) mod sdma;
+mod slot_signals;
 mod words;
 
 pub(crate) use hardware::{AqlQueue, PACKETS};
 pub(crate) use milestone::Milestone;
 pub(crate) use pool::{Held, Lease, Purpose, Queues};
 pub(crate) use ring::{Full, MAX_ARGUMENT_BYTES, Marker, Need, Ring};
+pub(crate) use slot_signals::SlotSignals;
 pub(crate) use words::WordQueue;
 
 use crate::{
@@ -23,7 +25,6 @@ use crate::{
 use alloc::{collections::VecDeque, sync::Arc};
 use amdgpu_pm4::GpuAddress;
 use core::sync::atomic::Ordering::Relaxed;
-
 use kfd::{Lazy, Mutex, QueueKind};
 use scratch::Scratch;
 
@@ -79,7 +80,7 @@ impl ComputeQueue {
     fn new(device: &Device, purpose: &Purpose) -> Result<Self> {
         let hardware = Arc::new(AqlQueue::new(device, purpose.priority().for_driver())?);
         match purpose {
-            Purpose::Masked(_, mask) => hardware.driver().set_cu_mask(mask)?,
+            Purpose::Masked(_, mask) => mask.apply_to(hardware.driver())?,
             // Even where grids meet through atomics, this has the scheduler run the queue alone.
             Purpose::Cooperative if device.node().num_gws > 0 => hardware.driver().take_gws()?,
             _ => {}
@@ -123,10 +124,7 @@ impl ComputeQueue {
     pub fn serve(&self, device: &Device) -> core::result::Result<bool, Cause> {
         // An assertion's message comes before its trap.
         let called = self.hostcalls.get().map_or(Ok(false), |hostcalls| hostcalls.serve(device))?;
-        match self.hardware.errors() {
-            0 => {}
-            errors => return Err(Cause::from_error_word(errors)),
-        }
+        self.hardware.error().map_or(Ok(()), Err)?;
         let stalled = self.hardware.stall().load(Relaxed) != 0;
         if stalled {
             let state = &mut *self.state.lock();

@@ -5,19 +5,18 @@
 //! the AQL queue's markers cover the work of both.
 
 use super::{
-    Purpose, QueueState, Ring, WordQueue,
+    Purpose, QueueState, Ring, SlotSignals, WordQueue,
     hardware::{AqlQueue, PACKETS, ScratchFields},
 };
-use crate::{Device, Error, Result, schedule::Job, signal::SignalAt, stream::ensure};
+use crate::{Device, Error, Result, schedule::Job, stream::ensure};
 use alloc::boxed::Box;
 use amdgpu_pm4::{
     Compare, Family, GpuAddress,
     aql::Scope,
     cache::{CoherCntl, GcrCntl},
     pm4::*,
-    queue::AmdSignal,
 };
-use kfd::{Buffer, Errno, Placement};
+use kfd::Errno;
 
 /// The most dwords that one indirect buffer takes in the ring.
 const SUBMISSION_DWORDS: usize = 48;
@@ -78,19 +77,14 @@ pub(super) enum Companion {
 pub(super) struct Pm4Queue {
     /// Dropped first.
     queue: WordQueue,
-    /// One for each slot of the AQL ring, and free whenever that is.
-    signals: Buffer,
+    signals: SlotSignals,
     submission: Submission,
 }
 
 impl Pm4Queue {
     /// Its errors are reported as those of `owner`.
     fn new(device: &Device, owner: &AqlQueue, priority: u32) -> Result<Self> {
-        let gpu = device.gpu()?;
-        let signal_bytes = PACKETS as usize * size_of::<AmdSignal>();
-        let signals = Buffer::new(gpu, Placement::UncachedHost.data(), signal_bytes)?;
-        let offsets = (0..signal_bytes).step_by(size_of::<AmdSignal>());
-        offsets.for_each(|offset| SignalAt(&signals, offset).reset(0, None));
+        let signals = SlotSignals::new(device, None)?;
         // SAFETY: the owner outlives this queue.
         let queue =
             unsafe { WordQueue::pm4(device, RING_DWORDS, priority, Some(owner.error_word())) }?;
@@ -98,19 +92,16 @@ impl Pm4Queue {
         Ok(Self { queue, signals, submission })
     }
 
-    /// Publishes a buffer's submission. Gives the two signals for the handover that must follow in `ring`.
+    /// Publishes a buffer's submission. Gives the two signals for the handover that must follow in
+    /// `ring`.
     ///
     /// # Safety
     ///
     /// As for [`QueueState::run_on_pm4`].
     #[inline(always)]
     unsafe fn submit(&mut self, ring: &Ring, buffer: IndirectBuffer) -> Result<[GpuAddress; 2]> {
-        let at = |position: u64| {
-            SignalAt(&self.signals, (position % PACKETS) as usize * size_of::<AmdSignal>())
-        };
-        let (reached, resume) = (at(ring.position()), at(ring.position() + 1));
-        reached.arm();
-        resume.arm();
+        let position = ring.position();
+        let (reached, resume) = (self.signals.arm(position), self.signals.arm(position + 1));
         let words =
             self.submission.aim([reached.value_address(), resume.value_address()], buffer)?;
         // SAFETY: the ring has room, and the signals last as long as it does.
@@ -128,11 +119,8 @@ struct Submission {
 }
 
 impl Submission {
-    /// Where the awaited address is.
-    const AWAITED: usize = 2;
-    /// The dwords of the last three packets, and where among those the cleared address is.
-    const TAIL: usize = 4 + 2 + 8;
-    const CLEARED: usize = 4 + 2 + 3;
+    /// The dwords of the last three packets.
+    const TAIL: usize = IndirectBuffer::DWORDS + Event::DWORDS + ReleaseMem::DWORDS;
 
     #[cold]
     fn new(family: Family, scratch: &ScratchFields) -> Result<Self> {
@@ -170,9 +158,9 @@ impl Submission {
     #[inline(always)]
     fn aim(&mut self, [start, end]: [GpuAddress; 2], buffer: IndirectBuffer) -> Result<&[u32]> {
         let tail = self.words.last_chunk_mut::<{ Self::TAIL }>().expect("it has those packets");
-        *tail.first_chunk_mut().expect("the buffer's is the first") = buffer.encode()?;
-        (tail[Self::CLEARED], tail[Self::CLEARED + 1]) = (end.low(), end.high());
-        (self.words[Self::AWAITED], self.words[Self::AWAITED + 1]) = (start.low(), start.high());
+        *tail.first_chunk_mut().expect("the buffer leads them") = buffer.encode()?;
+        ReleaseMem::set_address(tail.last_chunk_mut().expect("the release ends them"), end);
+        WaitRegMem::set_address(self.words.first_chunk_mut().expect("the wait is first"), start);
         Ok(&self.words)
     }
 }
@@ -184,9 +172,8 @@ impl QueueState {
     ///
     /// # Safety
     ///
-    /// The ring has room for [`Need::HANDOVER`](super::Need::HANDOVER). The commands are in host memory,
-    /// may run, and
-    /// stay valid until the ring's packets complete.
+    /// The ring has room for [`Need::HANDOVER`](super::Need::HANDOVER). The commands are in host
+    /// memory, may run, and stay valid until the ring's packets complete.
     pub unsafe fn run_on_pm4(
         &mut self,
         job: Job,

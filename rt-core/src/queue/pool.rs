@@ -4,7 +4,7 @@
 //! may make thousands of streams. So a stream has a queue only while it has work there.
 
 use super::{ComputeQueue, QueueState};
-use crate::{Device, Error, Priority, Result};
+use crate::{CuMask, Device, Error, Priority, Result};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::{
     ptr::NonNull,
@@ -20,7 +20,7 @@ const MAX_QUEUES: usize = 120;
 pub(crate) enum Purpose {
     Stream(Priority),
     /// Runs on some compute units only.
-    Masked(Priority, Arc<[u32]>),
+    Masked(Priority, CuMask),
     /// The runtime's own work, such as loading code.
     Runtime,
     /// Grids that must be resident all at once, and so run one at a time (Q23).
@@ -166,7 +166,7 @@ impl Queues {
                 if let Purpose::Masked(_, mask) = purpose
                     && *purpose != state.purpose
                 {
-                    queue.hardware.driver().set_cu_mask(mask)?;
+                    mask.apply_to(queue.hardware.driver())?;
                     state.purpose = purpose.clone();
                 }
                 state.epoch += 1;

@@ -135,6 +135,13 @@ impl Scratch {
         // An engine must have room for a whole workgroup, or none could start there.
         let group = u64::from(demand.waves_per_group);
         let wanted = demand.groups.saturating_mul(group).min(all_waves).min(addressable).max(group);
+        // Blocks that wait for each other would wait for ever for one that has no slots (Q23).
+        let engines = u64::from(device.node().shader_engines());
+        if demand.resident && demand.groups.div_ceil(engines) * group > addressable {
+            return Err(Error::OutOfMemory {
+                bytes: (demand.groups * group * wave_bytes) as usize,
+            });
+        }
         let backing =
             match self.one_off.upgrade().filter(|shared| shared.serves(wave_bytes, wanted)) {
                 Some(shared) => shared,
@@ -212,8 +219,6 @@ impl Scratch {
         hardware: &AqlQueue,
         end: u64,
     ) -> core::result::Result<(), Cause> {
-        const NEEDS_MORE: i64 =
-            AmdQueue::INACTIVE_SCRATCH_WAVE32 | AmdQueue::INACTIVE_SCRATCH_WAVE64;
         match hardware.stall().load(Acquire) as i64 {
             0 => {}
             AmdQueue::INACTIVE_SCRATCH_USED => {
@@ -223,7 +228,7 @@ impl Scratch {
                 hardware.stall().store(0, Release);
                 hardware.properties().fetch_and(!AmdQueue::PROPERTY_USE_SCRATCH_ONCE, Release);
             }
-            code if code & NEEDS_MORE != 0 => {
+            code if code & AmdQueue::INACTIVE_SCRATCH != 0 => {
                 // No source says exactly when firmware stalls, so skip any stall that it did without.
                 let lanes = if code & AmdQueue::INACTIVE_SCRATCH_WAVE32 != 0 { 32 } else { 64 };
                 let has = self.installed.as_ref().map_or(0, |installed| installed.wave_bytes);

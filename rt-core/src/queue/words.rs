@@ -1,7 +1,7 @@
 //! PM4 and SDMA queues as the driver and the firmware see them: rings of dwords.
 
 use super::{hardware, save_area};
-use crate::{Device, Result, schedule::Port, shared_memory::SharedMemory};
+use crate::{Cause, Device, Result, schedule::Port, shared_memory::SharedMemory};
 use alloc::sync::Arc;
 use amdgpu_pm4::GpuAddress;
 use core::sync::atomic::Ordering::*;
@@ -29,7 +29,7 @@ impl WordQueue {
         Ok(Self::new(device, queue, kind))
     }
 
-    /// The driver reports the queue's errors at `error_word`, or else in [`errors`](Self::errors).
+    /// The driver reports the queue's errors at `error_word`, or else in [`error`](Self::error).
     ///
     /// # Safety
     ///
@@ -46,7 +46,7 @@ impl WordQueue {
             let error_word = error_word.unwrap_or(memory.control.address() + ERROR_WORD as u64);
             let attention = &device.system()?.attention.event;
             Ok(QueueMemory {
-                end_of_pipe: Some(Buffer::new(gpu, Placement::Vram.executable(), PAGE_SIZE)?),
+                end_of_pipe: Some(hardware::end_of_pipe_buffer(device)?),
                 save_area: Some(layout.allocate(gpu, error_word, attention)?),
                 ..memory
             })
@@ -64,9 +64,9 @@ impl WordQueue {
         &self.queue
     }
 
-    /// The exceptions that the driver has reported (Q6).
-    pub fn errors(&self) -> u64 {
-        self.queue.memory().control.u64_at(ERROR_WORD).load(Acquire)
+    /// The exception that the driver has reported, if any (Q6).
+    pub fn error(&self) -> Option<Cause> {
+        Cause::from_error_word(self.queue.memory().control.u64_at(ERROR_WORD).load(Acquire))
     }
 
     fn dwords(&self) -> u64 {

@@ -5,7 +5,7 @@ use crate::{
     queue::{AqlQueue, PACKETS, WordQueue},
     schedule::{Port, QueueKind},
 };
-use amdgpu_pm4::aql::Slot;
+use amdgpu_pm4::{aql::Slot, queue::AmdQueue};
 use core::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -55,10 +55,6 @@ impl Kind for Sdma {}
 impl Compute for Aql {}
 impl Compute for Pm4 {}
 
-fn from_error_word(word: u64) -> Option<Cause> {
-    (word != 0).then(|| Cause::from_error_word(word))
-}
-
 impl Hardware for Aql {
     const PACKET_UNIT: usize = size_of::<Slot>();
 
@@ -72,11 +68,9 @@ impl Hardware for Aql {
     }
 
     fn error(&self) -> Option<Cause> {
-        /// Firmware's requests for the scratch of 64 and of 32 lanes (S5).
-        const WANTS_SCRATCH: u64 = 1 | 0x400;
-        from_error_word(self.queue.errors()).or(match self.queue.stall().load(Relaxed) {
+        self.queue.error().or(match self.queue.stall().load(Relaxed) {
             0 => None,
-            stall if stall & WANTS_SCRATCH != 0 => {
+            stall if stall as i64 & AmdQueue::INACTIVE_SCRATCH != 0 => {
                 Some(Cause::Packet("scratch, which a raw queue does not have"))
             }
             stall => Some(Cause::from_inactive_signal(stall)),
@@ -113,7 +107,7 @@ macro_rules! word_queues {
             }
 
             fn error(&self) -> Option<Cause> {
-                from_error_word(self.0.errors())
+                self.0.error()
             }
 
             fn has_room(&self, dwords: usize) -> bool {

@@ -116,6 +116,6 @@ impl<K: Kind> Queue<K> {
 impl<K: Compute> Queue<K> {
     /// Confines its kernels to some compute units.
     pub fn set_cu_mask(&mut self, mask: &CuMask) -> Result<()> {
-        Ok(self.hardware.driver().set_cu_mask(&mask.0)?)
+        mask.apply_to(self.hardware.driver())
     }
 }

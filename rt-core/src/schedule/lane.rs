@@ -1,22 +1,19 @@
 //! One AQL queue under the gate: its held packets, and its work in flight.
 
-use super::{Kind, Observer, QueueId, Ran, Work};
+use super::{Kind, QueueId, Ran, Work, common::Common};
 use crate::{
     Device, Priority, Result,
-    queue::{AqlQueue, PACKETS, Purpose},
+    queue::{AqlQueue, Purpose, SlotSignals},
     signal::SignalAt,
 };
 use alloc::{
     collections::VecDeque,
-    string::String,
     sync::{Arc, Weak},
     vec::Vec,
 };
-use allocator::NumberMap;
 use amdgpu_pm4::{
     GpuAddress,
     aql::{Barrier, KernelDispatch, Packet, PacketType, Slot},
-    pm4::IndirectBuffer,
     queue::AmdSignal,
 };
 use core::{
@@ -25,23 +22,6 @@ use core::{
     sync::atomic::{AtomicU64, Ordering::*},
     time::Duration,
 };
-use kfd::{Buffer, Placement};
-
-/// What the lanes of all GPUs share.
-#[derive(Default)]
-pub(super) struct Common {
-    pub observers: Vec<Arc<dyn Observer>>,
-    /// The host's clock, when this round began.
-    pub now: Duration,
-    /// Whether a policy decides what is sent. If not, all is sent at once.
-    pub holds: bool,
-    /// The signals that no packet that has been sent will complete.
-    pub unsent: NumberMap<GpuAddress, ()>,
-    /// Whether a signal has left that set, so that another lane may be able to go on.
-    pub has_freed: bool,
-    /// Why the runtime must fail, and on which GPU.
-    pub offence: Option<(usize, String)>,
-}
 
 /// Work, and where firmware tells of it.
 struct Flight {
@@ -66,8 +46,7 @@ pub(super) struct Lane {
     /// Weak, since a queue must be destroyed before the memory that its ring keeps.
     hardware: Weak<AqlQueue>,
     pub companion: Weak<kfd::Queue>,
-    /// One for each slot of the ring, and free whenever that is.
-    signals: Buffer,
+    signals: SlotSignals,
     /// The packets from position `sent` on, each with the work that it starts.
     held: VecDeque<(Slot, Option<Flight>)>,
     sent: u64,
@@ -118,17 +97,12 @@ impl Lane {
         purpose: &Purpose,
         interrupts: bool,
     ) -> Result<Self> {
-        let bytes = PACKETS as usize * size_of::<AmdSignal>();
-        let signals = Buffer::new(device.gpu()?, Placement::UncachedHost.data(), bytes)?;
         let event = interrupts.then_some(&device.system()?.attention.event);
-        for offset in (0..bytes).step_by(size_of::<AmdSignal>()) {
-            SignalAt(&signals, offset).reset(0, event);
-        }
         Ok(Self {
             id,
             hardware: Arc::downgrade(hardware),
             companion: Weak::new(),
-            signals,
+            signals: SlotSignals::new(device, event)?,
             held: VecDeque::new(),
             sent: 0,
             flights: VecDeque::new(),
@@ -149,10 +123,7 @@ impl Lane {
     /// Arms the signal of the nth packet to come. What has ended must have been
     /// [landed](Self::land), since that packet's slot may have had work a lap ago.
     pub fn arm(&self, nth: u64) -> SignalAt<'_> {
-        let slot = (self.sent + self.held.len() as u64 + nth) % PACKETS;
-        let signal = SignalAt(&self.signals, slot as usize * size_of::<AmdSignal>());
-        signal.value().store(1, Release);
-        signal
+        self.signals.arm(self.sent + self.held.len() as u64 + nth)
     }
 
     fn enqueue(&mut self, packet: Slot, flight: Option<Flight>, common: &Common) {
@@ -252,16 +223,13 @@ impl Lane {
                 }
                 None => {}
             }
-            for observer in &common.observers {
-                observer.packets(self.id, self.sent, &packet.0);
-                if let Ok(Packet::Pm4Indirect(jump)) = packet.decode()
-                    && let Ok(IndirectBuffer { address, dwords, .. }) = jump.indirect_buffer()
-                {
-                    let first = ptr::with_exposed_provenance(address.get() as usize);
-                    // SAFETY: the runtime's own packets name words in the ring of arguments.
-                    let words = unsafe { core::slice::from_raw_parts(first, dwords as usize) };
-                    observer.indirect(self.id, address, words);
-                }
+            common.tell(|observer| observer.packets(self.id, self.sent, &packet.0));
+            if !common.observers.is_empty()
+                && let Ok(Packet::Pm4Indirect(jump)) = packet.decode()
+                && let Ok(buffer) = jump.indirect_buffer()
+            {
+                // SAFETY: the runtime's own packets name words in the ring of arguments.
+                unsafe { common.tell_indirect(self.id, buffer) };
             }
             // SAFETY: only the lane publishes, in order, and whoever pushed the packet vouches for
             // its room and for what it names.
@@ -277,9 +245,7 @@ impl Lane {
     }
 
     fn take_off(&mut self, flight: Flight, common: &Common) {
-        for observer in &common.observers {
-            observer.released(&flight.work, common.now);
-        }
+        common.tell(|observer| observer.released(&flight.work, common.now));
         if self.flights.is_empty() {
             self.running_since = common.now;
         }
@@ -298,9 +264,7 @@ impl Lane {
         let ran = Ran { start: read(flight.start), end: read(flight.done + END_TICK), khz };
         (self.running_since, self.moved) = (common.now, common.now);
         self.shown -= usize::from(!flight.work.is_internal);
-        for observer in &common.observers {
-            observer.completed(&flight.work, ran);
-        }
+        common.tell(|observer| observer.completed(&flight.work, ran));
         Some((flight.work, ran))
     }
 

@@ -28,6 +28,7 @@
 //! On a host with no [`spawn`](crate::Options::spawn), held work moves on only inside later
 //! submissions, waits, queries and [`Runtime::poll`].
 
+mod common;
 mod copy;
 mod gate;
 mod keys;

@@ -8,7 +8,7 @@ use core::time::Duration;
 /// Decides when the work of one GPU is published. Each GPU has its own instance.
 ///
 /// Calls come from any thread, one at a time, with locks held: they must not block or call the
-/// runtime.
+/// runtime. A panic in one aborts the program.
 #[allow(unused_variables)]
 pub trait Policy: Send {
     /// Chooses the hardware queue for work that is about to be submitted, and so has no id or queue
@@ -93,7 +93,8 @@ pub trait Gpu {
 
 /// Hears of all work and packets, with or without a [`Policy`].
 ///
-/// Calls come one at a time, with locks held: they must not call the runtime.
+/// Calls come one at a time, with locks held: they must not call the runtime. A panic in one aborts
+/// the program.
 #[allow(unused_variables)]
 pub trait Observer: Send + Sync {
     /// Called on the submitting thread, inside its call.

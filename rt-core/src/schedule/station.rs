@@ -2,11 +2,11 @@
 
 use super::{
     Gpu, Policy, QueueId, Work,
-    lane::{Common, Lane},
+    common::{Common, without_unwinding},
+    lane::Lane,
 };
-use crate::{Device, Priority, Result};
+use crate::{Device, Priority, Result, cu_mask};
 use alloc::{boxed::Box, format, string::String, sync::Arc, vec::Vec};
-use amdgpu_pm4::Family;
 use core::time::Duration;
 
 pub(super) struct Station {
@@ -32,7 +32,7 @@ impl Station {
             khz,
             compute_units: device.node().compute_units(),
             xccs: device.node().num_xcc,
-            units_are_paired: device.generation().family != Family::Gfx9,
+            units_are_paired: cu_mask::has_pairs(device),
             lanes: Vec::new(),
             timer: None,
             has_news: false,
@@ -55,7 +55,8 @@ impl Station {
         call: impl FnOnce(&mut dyn Policy, &mut dyn Gpu) -> R,
     ) -> Option<R> {
         let mut policy = self.policy.take()?;
-        let answer = call(&mut *policy, &mut Controls { station: self, common });
+        let answer =
+            without_unwinding(|| call(&mut *policy, &mut Controls { station: self, common }));
         self.policy = Some(policy);
         Some(answer)
     }
@@ -116,20 +117,12 @@ impl Station {
 
     /// The words of a mask as the driver takes them.
     fn fit<'a>(&self, mask: &'a [u32]) -> impl Iterator<Item = u32> + Clone + use<'a> {
-        const EVEN: u32 = 0x5555_5555;
         let (units, is_paired) = (self.compute_units, self.units_are_paired);
         (0..units.div_ceil(u32::BITS)).map(move |index| {
             let missing = ((index + 1) * u32::BITS).saturating_sub(units);
             let word = mask.get(index as usize).map_or(0, |word| word & u32::MAX >> missing);
-            if is_paired { ((word | word >> 1) & EVEN) * 3 } else { word }
+            if is_paired { cu_mask::with_whole_pairs(word) } else { word }
         })
-    }
-
-    /// Every XCC runs a part of each kernel, and the driver deals a mask's bits to the XCCs in turn
-    /// (linux: `mqd_symmetrically_map_cu_mask`).
-    fn can_run_under(&self, mask: &[u32]) -> bool {
-        let has = |unit: u32| mask[(unit / u32::BITS) as usize] >> (unit % u32::BITS) & 1 != 0;
-        (0..self.xccs).all(|xcc| (xcc..self.compute_units).step_by(self.xccs as usize).any(has))
     }
 }
 
@@ -225,7 +218,7 @@ impl Gpu for Controls<'_> {
             return settings.takes_mask;
         }
         let mask: Vec<_> = words.collect();
-        if !self.station.can_run_under(&mask) {
+        if cu_mask::empty_xccs(&mask, self.station.xccs).next().is_some() {
             let Station { compute_units, xccs, .. } = self.station;
             let part =
                 if *xccs > 1 { format!(" in one of its {xccs} XCCs") } else { String::new() };

@@ -1,10 +1,8 @@
 //! The gate of a runtime that has a policy or an observer.
 
 use super::{
-    Gate, Job, Jobs, Observer, Place, QueueId, QueueKind, Scheduler, Work,
-    lane::{Common, Lane},
-    station::Station,
-    vigil::Vigil,
+    Gate, Job, Jobs, Observer, Place, QueueId, QueueKind, Scheduler, Work, common::Common,
+    lane::Lane, station::Station, vigil::Vigil,
 };
 use crate::{
     Chore, Device, Error, Result, Runtime, Stream,
@@ -192,7 +190,7 @@ impl Gate for Supervisor {
             let engine = job.engine.unwrap_or(queue);
             let work = Work { id: state.last_id, queue, engine, ..state.describe(&job) };
             let (station, common) = (&mut state.stations[station], &mut state.common);
-            common.observers.iter().for_each(|observer| observer.submitted(&work));
+            common.tell(|observer| observer.submitted(&work));
             let shown = (common.holds && !work.is_internal).then(|| work.clone());
             match job.engine.and_then(|_| packets.next()) {
                 Some((_, end)) => station.lanes[lane].hold_handover([packet, end], work, common),
@@ -217,18 +215,12 @@ impl Gate for Supervisor {
     }
 
     fn log(&self, queue: QueueId, index: u64, words: &[u32]) {
-        for observer in &self.state.lock().common.observers {
-            observer.packets(queue, index, words);
-        }
+        self.state.lock().common.tell(|observer| observer.packets(queue, index, words));
     }
 
     unsafe fn log_indirect(&self, queue: QueueId, buffer: IndirectBuffer) {
-        let first = core::ptr::with_exposed_provenance(buffer.address.get() as usize);
         // SAFETY: passed on to the caller.
-        let words = unsafe { core::slice::from_raw_parts(first, buffer.dwords as usize) };
-        for observer in &self.state.lock().common.observers {
-            observer.indirect(queue, buffer.address, words);
-        }
+        unsafe { self.state.lock().common.tell_indirect(queue, buffer) };
     }
 
     fn serve(&self, runtime: &Runtime) {

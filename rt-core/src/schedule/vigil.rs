@@ -9,12 +9,11 @@ use crate::{
     wait::{Interrupt, Wake},
 };
 use alloc::{format, sync::Weak};
-use core::{sync::atomic::AtomicU32, time::Duration};
+use core::time::Duration;
 use kfd::MutexGuard;
 
-/// The driver rounds a timeout up to whole jiffies and adds one (linux: `user_timeout_to_jiffies`).
-/// So this close to a timer, which is two jiffies at 250 Hz, the host's own timeouts are used.
-const DRIVER_LATENESS: Duration = Duration::from_millis(8);
+/// This close to a timer, the host's own timeouts are used.
+const DRIVER_LATENESS: Duration = kfd::Events::LATENESS;
 /// No interrupt ends those, so they are short.
 const SHORT_NAP: Duration = Duration::from_micros(50);
 const SHORTEST_DRIVER_NAP: Duration = Duration::from_millis(1);
@@ -91,7 +90,7 @@ impl Supervisor {
         let timer = until(state.next_timer());
         if timer < DRIVER_LATENESS + SHORTEST_DRIVER_NAP {
             drop(state);
-            self.host.wait(&AtomicU32::new(0), 0, Some(timer.min(SHORT_NAP)));
+            runtime.doze(timer.min(SHORT_NAP));
             return sleep(Duration::ZERO);
         }
         // An interrupt may be lost (K10), which must not idle the GPU for much longer than it has run.

@@ -113,7 +113,7 @@ impl Inner {
         options: StreamOptions,
     ) -> Arc<Self> {
         let purpose = match &options.cu_mask {
-            Some(mask) => Purpose::Masked(options.priority, mask.0.clone()),
+            Some(mask) => Purpose::Masked(options.priority, mask.clone()),
             None => Purpose::Stream(options.priority),
         };
         let number =

@@ -3,8 +3,8 @@
 use crate::rig::{Rig, config, on, on_every_generation};
 use rt_core::raw::aql::{Barrier, Fences, KernelDispatch};
 use rt_core::raw::*;
-use rt_core::{Cause, CuMask, Device, Error, GpuAddress, Priority, Runtime, Shape};
-use sim_device::SimHost;
+use rt_core::{Cause, CuMask, Device, Error, GpuAddress, Host, Priority, Runtime, Shape};
+use sim_device::{Config, SimHost};
 
 fn run<K: Kind>(queue: &mut Queue<K>) -> rt_core::Result<()>
 where
@@ -245,4 +245,23 @@ fn dropping_a_queue_gives_all_back() {
     assert_eq!(rig.host.usage().queues, before.queues + 3);
     drop(all);
     assert_eq!(rig.host.usage(), before);
+}
+
+#[test]
+fn a_short_wait_with_no_interrupt_ends_within_a_millisecond() {
+    let rig = Rig::new(Config { virtual_time: true, ..config("gfx1100", None) });
+    let [from, to] = [(); 2].map(|()| rig.device.alloc_pinned::<u8>(4 << 20).unwrap());
+    let mut queue = Queue::<Sdma>::new(&rig.device).unwrap();
+    let mut time_a_copy = || {
+        queue.push(Acquire).unwrap();
+        for copy in sdma::CopyLinear::split(to.address(), from.address(), 4 << 20) {
+            queue.push(copy).unwrap();
+        }
+        let start = rig.host.now();
+        run(&mut queue).unwrap();
+        (rig.host.now() - start).as_micros()
+    };
+    // By the simulator's clock. It outlasts the spin, and the driver cannot sleep for under 1 ms.
+    let times = [(); 4].map(|()| time_a_copy());
+    assert!(times.iter().all(|micros| (101..1000).contains(micros)), "{times:?}");
 }

@@ -100,3 +100,18 @@ fn a_stack_past_the_hardware_limit_is_refused() {
     assert!(rig.device.set_stack_limit(131_057).is_err());
     assert_eq!(rig.device.stack_limit(), 1024);
 }
+
+#[test]
+fn a_cooperative_grid_whose_scratch_cannot_be_addressed_is_refused() {
+    let rig = Rig::of("gfx1100");
+    let (stream, recurse) = (rig.device.stream(), rig.kernel("recurse"));
+    let blocks = recurse.resident_blocks(64, 0);
+    let out = rig.device.alloc::<u32>(64 * blocks as usize).unwrap();
+    rig.device.set_stack_limit(rt_core::Device::MAX_STACK_BYTES).unwrap();
+    let launch = |blocks| unsafe {
+        stream.launch_cooperative(&recurse, Shape::new(blocks, 64), (&out, 3u32))
+    };
+    assert!(matches!(launch(blocks), Err(Error::OutOfMemory { bytes }) if bytes > 4 << 30));
+    launch(1).unwrap();
+    assert_eq!(stream.download(&out).unwrap()[..2], [6, 7]);
+}

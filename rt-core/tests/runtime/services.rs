@@ -1,8 +1,10 @@
 //! What the host does for running work: callbacks, value waits, printing and cooperative grids.
 
 use crate::rig::*;
-use rt_core::{Condition, CuMask, Error, LaunchError, Options, Runtime, Shape, StreamOptions};
-use sim_device::SimHost;
+use rt_core::{
+    Cause, Condition, CuMask, Error, LaunchError, Options, Runtime, Shape, StreamOptions,
+};
+use sim_device::{Config, Record, SimHost};
 use std::sync::{Arc, Mutex};
 
 #[test]
@@ -130,4 +132,33 @@ fn masks_that_would_hang_are_refused_and_others_reuse_one_queue() {
         assert_eq!(stream.download(&out).unwrap(), [pair]);
     }
     assert_eq!(rig.host.usage().queues, before + 1);
+}
+
+#[test]
+fn a_mask_that_leaves_an_xcc_nothing_gains_a_unit_there() {
+    let rig = Rig::new(Config { trace: true, ..config("gfx942", None) });
+    let mask = CuMask::new(&rig.device, |unit| [9, 34].contains(&unit)).unwrap();
+    assert!(mask.contains(9) && !mask.contains(0));
+    let options = StreamOptions { cu_mask: Some(mask), ..StreamOptions::default() };
+    let (stream, out) = (rig.device.stream_with(options), rig.device.alloc::<u32>(1).unwrap());
+    rig.store(&stream, out.address(), 7);
+    assert_eq!(stream.download(&out).unwrap(), [7]);
+    let applied = rig.host.take_trace().into_iter().find_map(|record| match record {
+        Record::CuMask { mask, .. } => Some(mask),
+        _ => None,
+    });
+    // Of eight XCCs, the second has unit 9 and the third has 34.
+    assert_eq!(applied.unwrap()[..3], [1 << 9 | 0b1111_1001, 1 << 2, 0]);
+}
+
+#[test]
+fn the_reset_of_an_unused_gpu_ends_waits_since_it_stops_every_queue() {
+    on(&["gfx1100+gfx1100"], |rig| {
+        let stream = rig.device.stream();
+        stream.synchronize().unwrap();
+        rig.host.reset(1);
+        let end = stream.record().unwrap();
+        let Err(Error::Failed(failure)) = end.synchronize() else { panic!("the wait succeeded") };
+        assert_eq!((failure.device, failure.cause), (0, Cause::ResetElsewhere));
+    });
 }

@@ -104,7 +104,5 @@ fn handover_start(reached: GpuAddress) -> Slot {
 
 #[inline(always)]
 fn handover_wait(resume: GpuAddress) -> Slot {
-    let none = GpuAddress::NULL;
-    Barrier::and(Fences { barrier: true, ..Fences::NONE }, [resume, none, none, none, none], none)
-        .into()
+    Barrier::after(Fences::ORDERED, resume, GpuAddress::NULL).into()
 }

@@ -60,10 +60,8 @@ impl Ring {
         let handle = |signal: &Option<Arc<Signal>>| {
             signal.as_ref().map_or(GpuAddress::NULL, |signal| signal.handle())
         };
-        let mut dependencies = [GpuAddress::NULL; 5];
-        dependencies[0] = handle(&awaited);
         // SAFETY: the ring keeps both signals.
-        unsafe { self.push(|| Barrier::and(fences, dependencies, handle(&completed))) };
+        unsafe { self.push(|| Barrier::after(fences, handle(&awaited), handle(&completed))) };
         awaited.into_iter().chain(completed).for_each(|signal| self.retain(signal));
         self.acquire_from_system();
     }
@@ -78,7 +76,7 @@ impl Ring {
         // SAFETY: passed on to the caller.
         unsafe {
             self.push_barrier(Fences::SYSTEM, None, Some(reached));
-            self.push_barrier(Fences { barrier: true, ..Fences::NONE }, Some(resume), None);
+            self.push_barrier(Fences::ORDERED, Some(resume), None);
         }
     }
 
@@ -123,10 +121,9 @@ impl Ring {
     /// The ring has room.
     #[inline(always)]
     pub unsafe fn push_marker(&mut self, marker: &Arc<Marker>, after: Option<Arc<Signal>>) {
-        let mut awaited = [GpuAddress::NULL; 5];
-        awaited[0] = after.as_ref().map_or(GpuAddress::NULL, |signal| signal.handle());
+        let awaited = after.as_ref().map_or(GpuAddress::NULL, |signal| signal.handle());
         // SAFETY: the ring keeps both signals.
-        unsafe { self.push(|| Barrier::and(RELEASE, awaited, marker.signal.handle())) };
+        unsafe { self.push(|| Barrier::after(RELEASE, awaited, marker.signal.handle())) };
         if let Some(signal) = after {
             self.retain(signal);
         }
@@ -182,14 +179,19 @@ impl Ring {
         for (nth, marker) in markers.iter().enumerate() {
             awaited[nth] = marker.signal.handle();
         }
-        let fences = Fences { barrier: true, ..Fences::NONE };
         // SAFETY: the ring keeps the signals.
-        unsafe { self.push(|| Barrier::and(fences, awaited, GpuAddress::NULL)) };
+        unsafe { self.push(|| Barrier::and(Fences::ORDERED, awaited, GpuAddress::NULL)) };
         markers.iter().for_each(|marker| self.retain(marker.clone()));
     }
 
     /// A marker that completes once the packets before `position` have, or none if they have.
+    #[inline(always)]
     pub fn covering(&mut self, device: &Device, position: u64) -> Result<Option<Arc<Marker>>> {
+        if position <= self.completed.packet { Ok(None) } else { self.cover(device, position) }
+    }
+
+    /// The same, for a position that has not been seen complete.
+    fn cover(&mut self, device: &Device, position: u64) -> Result<Option<Arc<Marker>>> {
         self.retire();
         if position <= self.completed.packet {
             return Ok(None);

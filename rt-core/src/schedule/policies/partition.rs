@@ -3,9 +3,8 @@
 //! `units.STREAM=FIRST-LAST` gives streams a range, and the others share what is left, or all if
 //! nothing is. With no such key, streams of high priority have the first quarter.
 
-use super::mask;
 use crate::{
-    Priority, Result,
+    Priority, Result, cu_mask,
     schedule::{Gpu, Keys, PerStream, Policy, StreamInfo},
 };
 use alloc::vec::Vec;
@@ -40,9 +39,9 @@ impl Partition {
             let is_left =
                 |unit| !self.ranges.values().chain(&quarter).any(|&range| has(range, unit));
             match range {
-                Some(range) => mask(units, |unit| has(range, unit)),
-                None if (0..units).any(is_left) => mask(units, is_left),
-                None => mask(units, |_| true),
+                Some(range) => cu_mask::words(units, |unit| has(range, unit)),
+                None if (0..units).any(is_left) => cu_mask::words(units, is_left),
+                None => cu_mask::words(units, |_| true),
             }
         })
     }

@@ -4,9 +4,8 @@
 //! Only with `share=1` does it put streams behind each other in one queue, which hangs a program
 //! whose kernels wait for each other.
 
-use super::mask;
 use crate::{
-    Priority, Result,
+    Priority, Result, cu_mask,
     schedule::{Gpu, Keys, Place, Policy, QueueId, Ran, Work},
 };
 use alloc::vec::Vec;
@@ -43,7 +42,10 @@ impl Random {
                 let units = gpu.compute_units();
                 let (first, count) =
                     (self.dice.u32(..units), self.dice.u32(units.div_ceil(2)..=units));
-                gpu.set_cu_mask(queue, &mask(units, |unit| (unit + first) % units < count));
+                gpu.set_cu_mask(
+                    queue,
+                    &cu_mask::words(units, |unit| (unit + first) % units < count),
+                );
             }
             _ => {}
         }

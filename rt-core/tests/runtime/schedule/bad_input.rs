@@ -139,3 +139,40 @@ fn holding_beside_work_that_runs_earns_one_warning() {
     let printed = String::from_utf8(printed.lock().unwrap().clone()).unwrap();
     assert_eq!(printed.matches("\"mine\" has held \"store\" of stream 2").count(), 1, "{printed}");
 }
+
+/// Unwinding would free signals and arguments that the GPU has been given. The test runs itself.
+#[test]
+fn a_panic_in_a_policy_or_an_observer_aborts() {
+    use std::os::unix::process::ExitStatusExt;
+    const CULPRIT: &str = "BELLPULL_TEST_CULPRIT";
+    const SIGABRT: i32 = 6;
+    struct Panics;
+    impl Policy for Panics {
+        fn decide(&mut self, _: &mut dyn Gpu) {
+            panic!("the policy is wrong");
+        }
+    }
+    impl Observer for Panics {
+        fn packets(&self, _: QueueId, _: u64, _: &[u32]) {
+            panic!("the observer is wrong");
+        }
+    }
+
+    if let Ok(culprit) = std::env::var(CULPRIT) {
+        let runtime = Runtime::new(SimHost::new(config("gfx1100", None))).unwrap();
+        match &*culprit {
+            "policy" => runtime.schedule(Scheduler::new("panics", "", |_| Ok(Panics)).unwrap()),
+            _ => runtime.observe(Arc::new(Panics)),
+        }
+        .unwrap();
+        return drop(runtime.device(0).unwrap().stream().upload(&[1u8]));
+    }
+    for culprit in ["policy", "observer"] {
+        let mut test = std::process::Command::new(std::env::current_exe().unwrap());
+        test.args(["--nocapture", "a_panic_in_a_policy_or_an_observer_aborts"]);
+        let output = test.env(CULPRIT, culprit).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.signal(), Some(SIGABRT), "{said}");
+        assert!(said.contains(&format!("the {culprit} is wrong")), "{said}");
+    }
+}

@@ -14,6 +14,8 @@ const UNSIGNALED: u64 = u64::MAX;
 const FOREVER: u32 = u32::MAX;
 /// A longer sleep counts as unbounded (K10).
 const LONGEST_BOUNDED_SLEEP_MS: u32 = 2000;
+/// A tick of a kernel that runs at 250 Hz, as Debian's does.
+const TICK_MS: u64 = 4;
 
 pub(crate) type WaitId = u64;
 
@@ -229,8 +231,8 @@ impl Call<'_> {
                 return Outcome::Done(self.conclude(argument, &args, Err(refusal)));
             }
         };
-        let timeout = (args.timeout != FOREVER).then(|| Duration::from_millis(args.timeout.into()));
-        let deadline = timeout.map(|timeout| self.common.clock.now() + timeout);
+        let deadline = (args.timeout != FOREVER)
+            .then(|| self.common.clock.now() + self.sleep_of(args.timeout));
         let events = &mut self.process.events;
         events.last_wait += 1;
         let id = events.last_wait;
@@ -242,6 +244,16 @@ impl Call<'_> {
             None if self.maybe_interrupted().is_err() => Outcome::Done(self.interrupt_wait(id)),
             None => Outcome::Parked(id),
         }
+    }
+
+    /// How long a timeout lasts: at worst whole ticks, and one more (linux: user_timeout_to_jiffies).
+    /// On a real clock that would only slow tests down.
+    fn sleep_of(&self, timeout: u32) -> Duration {
+        let is_coarse = self.common.harsh.is_on() && self.common.config.has_virtual_clock();
+        Duration::from_millis(match u64::from(timeout) {
+            millis if is_coarse && millis > 0 => millis.next_multiple_of(TICK_MS) + TICK_MS,
+            millis => millis,
+        })
     }
 
     /// linux: init_event_waiter.

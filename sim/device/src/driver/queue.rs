@@ -358,6 +358,14 @@ impl Call<'_> {
         let queue = self.queue(id, Errno::EFAULT)?;
         queue.mask = (0..chip.cus as usize).map(is_set).collect();
         queue.ring.cus = queue.mask.iter().filter(|&&set| set).count() as u32;
+        // The bits are dealt to the XCCs in turn (linux: mqd_symmetrically_map_cu_mask).
+        let units_of = |xcc| queue.mask.iter().skip(xcc).step_by(chip.xccs as usize);
+        let empty = (0..chip.xccs as usize).find(|&xcc| !units_of(xcc).any(|&set| set));
+        if let Some(xcc) =
+            empty.filter(|_| queue.ring.cus > 0 && matches!(queue.engine, Engine::Aql(_)))
+        {
+            self.imprudent(Rule::Q2, format!("the mask leaves XCC {xcc} no compute unit"));
+        }
         self.common.journal.record(|| Record::CuMask { queue: id, mask });
         self.remap_queue(gpu, id);
         Ok(())

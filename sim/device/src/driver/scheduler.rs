@@ -175,8 +175,9 @@ impl Call<'_> {
         (0..self.process.contexts.len()).for_each(|gpu| self.reset(gpu));
     }
 
-    /// What the driver does in the end about a queue that it cannot preempt.
-    fn reset(&mut self, gpu: usize) {
+    /// What the driver does in the end about a queue that it cannot preempt. It evicts the queues
+    /// of the other GPUs too, and restores none (linux: kgd2kfd_pre_reset).
+    pub fn reset(&mut self, gpu: usize) {
         let mut event = EventData::default();
         event.set_hw_exception_data(HwExceptionData {
             reset_type: KFD_HW_EXCEPTION_WHOLE_GPU_RESET,
@@ -184,7 +185,7 @@ impl Call<'_> {
             memory_lost: 1,
             gpu_id: gpu_id(gpu),
         });
-        self.process.contexts[gpu].evicted = true;
+        self.process.contexts.iter_mut().for_each(|context| context.evicted = true);
         self.process.events.raise(KFD_IOC_EVENT_HW_EXCEPTION, event.payload);
     }
 }

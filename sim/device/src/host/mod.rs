@@ -142,6 +142,11 @@ impl SimHost {
         script.failing_ioctls.insert(number, errno);
     }
 
+    /// Resets a GPU, as the driver does when any program hangs it.
+    pub fn reset(&self, gpu: usize) {
+        self.0.process.call(|call| call.reset(gpu));
+    }
+
     /// The calls so far.
     pub fn calls(&self) -> Calls {
         self.script().calls

@@ -201,6 +201,14 @@ fn k6_waived_spares_a_client_that_never_retries() {
 }
 
 #[test]
+fn k11_a_timeout_lasts_whole_ticks_and_one_more() {
+    let rig = Rig::with(sim_device::Config { waivers: vec![Rule::K6], ..harsh("gfx1100", 0) });
+    let (event, start) = (rig.signal().event, kfd::Host::now(&rig.host));
+    assert!(rig.wait(event, 1, 1).is_none());
+    assert_eq!((kfd::Host::now(&rig.host) - start).as_millis(), 8);
+}
+
+#[test]
 fn k10_interrupts_are_lost_so_sleeps_are_bounded() {
     for timeout in [10, u32::MAX] {
         let rig = Rig::with(harsh("gfx1100", 0));

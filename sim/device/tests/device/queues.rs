@@ -214,6 +214,16 @@ fn q2_a_mask_keeps_pairs_of_compute_units_together_from_gfx10_on() {
 }
 
 #[test]
+fn q2_a_mask_leaves_each_xcc_a_compute_unit() {
+    let rig = Rig::new("gfx942");
+    let queue = rig.queue(AQL);
+    rig.set_mask(&queue, 0x0ff0).unwrap();
+    rig.assert_clean();
+    rig.set_mask(&queue, 0x7f7f).unwrap();
+    rig.assert_imprudent(Rule::Q2);
+}
+
+#[test]
 fn q23_a_cooperative_grid_fits_the_compute_units_that_its_queue_has() {
     let rig = Rig::new("gfx90a");
     let (queue, kernels) = rig.ready(TEST_KERNELS);

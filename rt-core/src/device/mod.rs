@@ -1,33 +1,24 @@
 //! One GPU.
 
+mod active;
+mod limits;
+
 use crate::{
     Error, Properties, Result, Runtime, Stream, StreamOptions,
     code::Target,
     discovery::{Found, open_render_node},
     generation::Generation,
-    module::Builtins,
-    queue::{ComputeQueue, Purpose, Queues, scratch::MAX_WAVE_BYTES, sdma::CopyEngines},
-    runtime::name_conflict,
-    shared_memory::SharedMemory,
+    queue::{ComputeQueue, Purpose},
     stream::{self, Activity, Class},
-    system::System,
 };
-use alloc::{boxed::Box, string::String, sync::Arc, vec::Vec};
-use core::{
-    fmt,
-    sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
-};
+use active::Active;
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use core::fmt;
 use kfd::{
-    Buffer, Gpu, Host, Lazy, Mutex, Placement, RenderNode,
+    Host, Lazy, RenderNode,
     topology::{HostLink, LocalMemory, Node, PeerLink},
 };
-
-/// As in AMD's runtime (clr: device.hpp).
-const DEFAULT_STACK_BYTES: u32 = 1024;
-/// As in AMD's runtime (ROCr: `DEFAULT_SCRATCH_SINGLE_LIMIT`).
-const DEFAULT_SCRATCH_THRESHOLD: u64 = 140 << 20;
-
-const DEFAULT_PRINTF_BUFFER_BYTES: u32 = 1 << 20;
+use limits::Limits;
 
 /// A GPU. A clone is the same GPU.
 #[derive(Clone)]
@@ -48,24 +39,11 @@ pub(crate) struct DeviceState {
     active: Lazy<Box<Active>>,
     activity: Arc<Activity>,
     null_stream: Arc<stream::Inner>,
-    stack_bytes: AtomicU32,
-    scratch_threshold: AtomicU64,
-    printf_buffer_bytes: AtomicU32,
+    limits: Limits,
     local_memory: Lazy<LocalMemory>,
     host_link: spin::Once<HostLink>,
     peer_links: spin::Once<Vec<PeerLink>>,
     properties: Lazy<Properties>,
-}
-
-/// What a GPU has once it is in use. The queues are dropped before the memory that they use.
-pub(crate) struct Active {
-    pub copy_engines: Mutex<CopyEngines>,
-    pub queues: Queues,
-
-    pub builtins: Lazy<Builtins>,
-    /// The state of the device library's `malloc` (H6).
-    pub heap: Lazy<Buffer>,
-    gpu: Arc<Gpu>,
 }
 
 impl DeviceState {
@@ -81,9 +59,7 @@ impl DeviceState {
             active: Lazy::new(host),
             null_stream: stream::Inner::new(host, activity.clone(), Class::Null, null_options),
             activity,
-            stack_bytes: AtomicU32::new(DEFAULT_STACK_BYTES),
-            scratch_threshold: AtomicU64::new(DEFAULT_SCRATCH_THRESHOLD),
-            printf_buffer_bytes: AtomicU32::new(DEFAULT_PRINTF_BUFFER_BYTES),
+            limits: Limits::default(),
             local_memory: Lazy::new(host),
             host_link: spin::Once::new(),
             peer_links: spin::Once::new(),
@@ -113,9 +89,6 @@ impl DeviceState {
 }
 
 impl Device {
-    /// The most that [`set_stack_limit`](Self::set_stack_limit) takes.
-    pub const MAX_STACK_BYTES: u32 = (MAX_WAVE_BYTES / 64) as u32;
-
     pub(crate) fn new(runtime: Runtime, state: Arc<DeviceState>) -> Self {
         Self { state, runtime }
     }
@@ -210,110 +183,11 @@ impl Device {
         let mut markers = Vec::new();
         for queue in self.queues() {
             let ring = &mut queue.state.lock().ring;
-            if ring.completed() < ring.position() {
-                markers.extend(ring.covering(self, ring.position())?);
-            }
+            markers.extend(ring.covering(self, ring.position())?);
         }
         markers.iter().try_for_each(|marker| self.runtime.wait_for(&marker.signal))?;
         self.runtime.0.pools.after_wait(&self.runtime);
         Ok(())
-    }
-
-    /// The stack of each thread, for kernels whose own need the compiler could not work out.
-    #[inline]
-    pub fn stack_limit(&self) -> u32 {
-        self.state.stack_bytes.load(Relaxed)
-    }
-
-    /// Sets [`stack_limit`](Self::stack_limit) for later launches.
-    pub fn set_stack_limit(&self, bytes: u32) -> Result<()> {
-        if bytes > Self::MAX_STACK_BYTES {
-            return Err(Error::Invalid("a thread's stack can have at most 131056 bytes"));
-        }
-        self.state.stack_bytes.store(bytes, Relaxed);
-        Ok(())
-    }
-
-    /// The most scratch that a queue keeps between launches. A kernel that needs more gets memory
-    /// of its own, for as long as it runs.
-    pub fn scratch_threshold(&self) -> u64 {
-        self.state.scratch_threshold.load(Relaxed)
-    }
-
-    /// The most scratch that one launch can have: 4 GiB for each XCC (S2).
-    pub fn max_scratch(&self) -> u64 {
-        u64::from(self.node().num_xcc) << 32
-    }
-
-    /// Sets [`scratch_threshold`](Self::scratch_threshold). Lowering it waits for the work so far,
-    /// and frees the scratch that is over it.
-    pub fn set_scratch_threshold(&self, bytes: u64) -> Result<()> {
-        if bytes > self.max_scratch() {
-            return Err(Error::Invalid("the scratch threshold can be at most 4 GiB for each XCC"));
-        }
-        if self.state.scratch_threshold.swap(bytes, Relaxed) > bytes {
-            self.synchronize()?;
-            self.queues().try_for_each(|queue| queue.reclaim_scratch(bytes))?;
-        }
-        Ok(())
-    }
-
-    /// How much one launch of a kernel that was compiled for buffered `printf` can print.
-    pub fn printf_buffer_bytes(&self) -> u32 {
-        self.state.printf_buffer_bytes.load(Relaxed)
-    }
-
-    /// Sets [`printf_buffer_bytes`](Self::printf_buffer_bytes), to at least a page.
-    pub fn set_printf_buffer_bytes(&self, bytes: u32) {
-        self.state.printf_buffer_bytes.store(bytes.max(kfd::PAGE_SIZE as u32), Relaxed);
-    }
-
-    #[inline(always)]
-    pub(crate) fn active(&self) -> Option<&Active> {
-        self.state.active.get().map(|active| &**active)
-    }
-
-    /// Binds the GPU, if this is its first use.
-    #[inline]
-    pub(crate) fn activate(&self) -> Result<&Active> {
-        self.state.active.get_or_make(|| self.bind()).map(|active| &**active)
-    }
-
-    #[cold]
-    fn bind(&self) -> Result<Box<Active>> {
-        let host = self.runtime.host();
-        let gpu = Gpu::acquire(&self.runtime.0.driver, self.node(), self.render_node()?)
-            .map_err(name_conflict)?;
-        let system = self.runtime.start_system(&gpu)?;
-        // A handler halts the wave, which would be a hang if its report went nowhere.
-        if self.runtime.hears_of_traps() {
-            let code = self.generation().trap_handler;
-            let mut handler = Buffer::new(&gpu, Placement::Host.executable(), code.len())?;
-            handler.initialize_bytes(code);
-            // SAFETY: the buffer holds this generation's handler.
-            unsafe { gpu.set_trap_handler(handler) }?;
-        }
-        system.admit(&gpu)?;
-        Ok(Box::new(Active {
-            copy_engines: Mutex::new(host, CopyEngines::default()),
-            queues: Queues::new(host),
-
-            builtins: Lazy::new(host),
-            heap: Lazy::new(host),
-            gpu,
-        }))
-    }
-
-    pub(crate) fn gpu(&self) -> Result<&Arc<Gpu>> {
-        Ok(&self.activate()?.gpu)
-    }
-
-    pub(crate) fn system(&self) -> Result<&System> {
-        self.runtime.start_system(self.gpu()?)
-    }
-
-    pub(crate) fn queues(&self) -> impl Iterator<Item = &ComputeQueue> {
-        self.active().into_iter().flat_map(|active| active.queues.iter())
     }
 
     pub(crate) fn generation(&self) -> &'static Generation {
@@ -347,21 +221,6 @@ impl Device {
     pub(crate) fn same_runtime(&self, other: &Self) -> Result<()> {
         let same = Arc::ptr_eq(&self.runtime.0, &other.runtime.0);
         same.then_some(()).ok_or(Error::Invalid("the objects belong to different runtimes"))
-    }
-
-    /// The names of the kernels that its queues are running or are about to run.
-    pub(crate) fn kernels_in_flight(&self) -> Vec<String> {
-        let descriptors: Vec<_> = self.queues().flat_map(ComputeQueue::kernels_in_flight).collect();
-        let (registry, mut names) = (self.runtime.0.memory.lock(), Vec::<String>::new());
-        for (object, offset) in
-            descriptors.iter().filter_map(|address| registry.code_at(address.get()))
-        {
-            let kernel = object.kernels().iter().find(|kernel| kernel.descriptor_offset == offset);
-            names.extend(
-                kernel.map(|kernel| kernel.name().into()).filter(|name| !names.contains(name)),
-            );
-        }
-        names
     }
 }
 
