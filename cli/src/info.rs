@@ -1,53 +1,53 @@
 //! `bellpull info`.
 
-use anyhow::Result;
-use rt_core::{Device, Options, Runtime};
-use std::fmt::Write;
+use crate::{gpu::Gpu, output::Format, system::System};
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+use std::fmt;
 
 /// List the GPUs that programs would find
 #[derive(clap::Args)]
-#[command(after_help = "To see a simulated one: bellpull sim --gpu gfx942 -- bellpull info")]
-pub struct Info;
+#[command(after_help = "Examples:
+  bellpull info
+  bellpull info --json | jq -r '.gpus[].target'
+  bellpull sim --gpu gfx942 -- bellpull info      # a simulated one")]
+pub struct Info {
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Report {
+    driver: String,
+    simulated: bool,
+    gpus: Vec<Gpu>,
+    unusable: Vec<String>,
+}
 
 impl Info {
-    pub fn report(self) -> Result<String> {
-        let runtime = runtime()?;
-        let mut text = format!("Driver: amdkfd {}\n", runtime.driver_version());
-        for device in runtime.devices() {
-            describe(&mut text, &device)?;
-        }
-        for reason in runtime.skipped() {
-            writeln!(text, "\nNot usable: {reason}")?;
-        }
-        Ok(text)
+    pub fn execute(self) -> Result<()> {
+        let system = System::current();
+        let advise = |error| anyhow!("{error}\n`bellpull doctor` says how to mend that.");
+        let runtime = system.runtime(kfd::Linux).map_err(advise)?;
+        let describe = |device: rt_core::Device| {
+            let mut gpu = Gpu::of(&device, &system)?;
+            gpu.uuid = Some(device.properties()?.uuid.clone());
+            Ok(gpu)
+        };
+        self.format.print(&Report {
+            driver: runtime.driver_version().to_string(),
+            simulated: system.is_simulated(),
+            gpus: runtime.devices().map(describe).collect::<Result<_>>()?,
+            unusable: runtime.skipped().iter().map(ToString::to_string).collect(),
+        })
     }
 }
 
-/// Finds GPUs as the HIP library does, without binding any.
-pub fn runtime() -> rt_core::Result<Runtime> {
-    let variables = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-    Runtime::with_options(kfd::Linux, Options { variables: &variables, ..Options::default() })
-}
-
-fn describe(text: &mut String, device: &Device) -> Result<()> {
-    let gpu = device.properties()?;
-    let memory = match (gpu.integrated, gpu.large_bar) {
-        (true, _) => "shared with the host",
-        (false, true) => "large BAR",
-        (false, false) => "small BAR",
-    };
-    writeln!(text, "\nGPU {}: {}", device.index(), gpu.name)?;
-    for (label, value) in [
-        ("Target", device.target().to_string()),
-        ("Compute units", format!("{} at {} MHz", gpu.compute_units, gpu.clock_khz / 1000)),
-        ("Wave size", gpu.wave_size.to_string()),
-        ("Memory", format!("{} MiB, {memory}", gpu.memory_bytes >> 20)),
-        ("Shared memory", format!("{} KiB a block", gpu.shared_memory_bytes >> 10)),
-        ("Host atomics", if gpu.host_atomics { "yes" } else { "no" }.into()),
-        ("PCI address", gpu.pci.to_string()),
-        ("UUID", gpu.uuid.clone()),
-    ] {
-        writeln!(text, "  {label:15}{value}")?;
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let note = if self.simulated { ", simulated" } else { "" };
+        writeln!(f, "Driver: amdkfd {}{note}", self.driver)?;
+        self.gpus.iter().try_for_each(|gpu| write!(f, "\n{gpu}"))?;
+        self.unusable.iter().try_for_each(|reason| writeln!(f, "\nNot usable: {reason}"))
     }
-    Ok(())
 }

@@ -1,48 +1,59 @@
 //! The `bellpull` command.
 
 mod demo;
+mod doctor;
+mod gpu;
 mod info;
 mod inspect;
 mod libraries;
+mod manual;
+mod output;
+mod pass_on;
 mod program;
 mod run;
 mod scheduler;
+mod selftest;
 mod sim;
+mod system;
 mod tracing;
 
 use anyhow::Result;
 use clap::Parser;
-use std::io::{self, ErrorKind, Write};
 use std::process::ExitStatus;
 
 /// Runs HIP programs on AMD GPUs, real or simulated, with nothing but the kernel driver.
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "bellpull", version)]
+#[command(after_help = "Examples:
+  bellpull demo                # run a kernel, with a GPU or without
+  bellpull doctor              # find out why there is no GPU
+  bellpull run -- ./saxpy      # run a HIP program")]
 enum Command {
     Demo(demo::Demo),
-    Info(info::Info),
-    Inspect(inspect::Inspect),
     Run(run::Run),
     Sim(sim::Sim),
+    Info(info::Info),
+    Doctor(doctor::Doctor),
+    Selftest(selftest::Selftest),
+    Inspect(inspect::Inspect),
+    Completions(manual::Completions),
+    Manual(manual::Manual),
 }
 
 impl Command {
     fn execute(self) -> Result<ExitStatus> {
+        let succeed = |()| ExitStatus::default();
         match self {
             Self::Demo(demo) => demo.execute(),
-            Self::Info(info) => print(&info.report()?),
-            Self::Inspect(inspect) => inspect.execute(),
             Self::Run(run) => run.execute(),
             Self::Sim(sim) => sim.execute(),
+            Self::Info(info) => info.execute().map(succeed),
+            Self::Doctor(doctor) => doctor.execute(),
+            Self::Selftest(selftest) => selftest.execute(),
+            Self::Inspect(inspect) => inspect.execute().map(succeed),
+            Self::Completions(completions) => completions.execute().map(succeed),
+            Self::Manual(manual) => manual.execute().map(succeed),
         }
-    }
-}
-
-/// Prints a command's result. A reader that has had enough, such as `head`, is no failure.
-fn print(text: &str) -> Result<ExitStatus> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitStatus::default()),
     }
 }
 

@@ -37,6 +37,10 @@ impl From<Failure> for ExitStatus {
     }
 }
 
+pub fn status_if(succeeded: bool) -> ExitStatus {
+    if succeeded { ExitStatus::default() } else { Failure::Other.into() }
+}
+
 pub fn status_for(error: &anyhow::Error) -> ExitStatus {
     ExitStatus::from(match error.downcast_ref() {
         Some(Error::Start { source, .. }) if source.kind() == ErrorKind::NotFound => {

@@ -8,7 +8,11 @@ use std::process::{Command, ExitStatus};
 
 /// Run a HIP program on bellpull's library, whichever libamdhip64 it was linked against
 #[derive(clap::Args)]
-#[command(after_help = "Example: bellpull run --sim gfx1100 -- ./saxpy")]
+#[command(after_help = "Examples:
+  bellpull run -- ./saxpy
+  bellpull run --sim gfx1100 -- ./saxpy           # with no GPU
+  bellpull run --trace trace.json -- ./saxpy
+  bellpull run --scheduler fair -- ./saxpy")]
 pub struct Run {
     /// Use a simulated GPU instead of the real ones; repeat it for more
     #[arg(long, value_name = "TARGET[:OPTION,...]", value_delimiter = '+')]

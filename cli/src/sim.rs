@@ -15,7 +15,10 @@ use std::process::{Command, ExitStatus};
 /// The exit status is the program's, or 123 if it broke a rule of the driver or the hardware, or
 /// needed something that the simulator lacks.
 #[derive(clap::Args)]
-#[command(after_help = "Example: bellpull sim --gpu gfx942 --gpu gfx1100:small-bar -- rocminfo")]
+#[command(after_help = "Examples:
+  bellpull sim -- bellpull info
+  bellpull sim --gpu gfx942 --gpu gfx1100:small-bar -- rocminfo
+  bellpull sim --harsh 7 -- bellpull run -- ./saxpy")]
 pub struct Sim {
     /// A GPU to simulate; repeat it for more. Options: small-bar, no-atomics, no-hdp, apu,
     /// vram=SIZE, mhz=N

@@ -27,6 +27,9 @@ const PRODUCTS: &[(&str, Recipe)] = &[
     ("rt-core/kernels/trap-gfx10-3.bin", |out| trap_handler("gfx1030", out)),
     ("rt-core/kernels/trap-gfx11.bin", |out| trap_handler("gfx1100", out)),
     ("rt-core/kernels/trap-gfx12.bin", |out| trap_handler("gfx1200", out)),
+    ("cli/kernels/selftest.hipfb", |out| {
+        bundle("cli/kernels/selftest.hip", &TARGETS, &["-Xoffload-linker", "-s"])?.write(out)
+    }),
     ("examples/kernels/saxpy.hipfb", |out| {
         bundle("examples/kernels/saxpy.hip", &TARGETS, &[])?.write(out)
     }),

@@ -1,6 +1,6 @@
 //! `bellpull inspect`. The figures are those that llvm-readelf gives for the same files.
 
-use crate::{Expect, bellpull};
+use crate::{Expect, bellpull, json};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::NamedTempFile;
@@ -80,6 +80,24 @@ fn names_stay_text() {
 }
 
 #[test]
+fn json_gives_figures_as_numbers_and_names_as_they_are() {
+    let name = "\u{9b}2J\"";
+    let file = altered("fixture-v4.co", |bytes| replace_all(bytes, b"mixed", name.as_bytes()));
+    let listing = json(&inspect(&file).arg("--json").prints());
+    assert_eq!(listing["images"][0]["packing"], "none");
+    let code = &listing["images"][0]["entries"][0];
+    assert_eq!((&code["target"], &code["version"]), (&"gfx942:sramecc+".into(), &4.into()));
+    let kernel = code["kernels"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+    assert_eq!((&kernel["lds_bytes"], &kernel["vgprs"]), (&400.into(), &8.into()));
+    let argument = serde_json::json!({"kind": "global_buffer", "offset": 40, "bytes": 8});
+    assert_eq!(kernel["arguments"][3], argument);
+    assert_eq!(code["variables"][3], serde_json::json!({"name": "zeros", "bytes": 1000}));
+
+    let (listing, _) = inspect("/bin/sh").arg("--json").ends_with(1);
+    assert!(json(&listing)["error"].as_str().unwrap().contains("no .hip_fatbin section"));
+}
+
+#[test]
 fn odd_entries_are_named_and_the_rest_is_listed() {
     let file = altered("tests.hipfb", |bytes| {
         replace_all(bytes, b"--gfx11-generic", b"--gfx99-generic");
@@ -93,6 +111,10 @@ fn odd_entries_are_named_and_the_rest_is_listed() {
     assert_eq!(headings(&listing), expected);
     assert!(listing.contains("gfx90a: code object version 2 is not supported"), "{listing}");
     assert!(errors.ends_with("1 of its code objects cannot be read\n"), "{errors}");
+
+    let listing = json(&inspect(&file).arg("--json").ends_with(1).0);
+    let kinds = listing["images"][0]["entries"].as_array().unwrap().iter().map(|it| &it["kind"]);
+    assert_eq!(Vec::from_iter(kinds), ["damaged", "code", "spirv", "unknown-gpu", "code"]);
 }
 
 #[test]

@@ -2,20 +2,50 @@
 
 mod atomics;
 mod demo;
+mod doctor;
 mod driver;
 mod info;
 mod inspect;
+mod manual;
 mod run;
+mod selftest;
 mod sim;
 mod tracing;
 mod virtual_time;
 
+use serde_json::Value;
 use std::process::{Command, Output};
 
 fn bellpull(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_bellpull"));
     command.args(arguments).env("PATH", "/usr/bin:/bin");
     command
+}
+
+/// `bellpull ARGUMENTS` on a simulated machine with these options.
+fn simulated(options: &[&str], arguments: &[&str]) -> Command {
+    let mut command = bellpull(&["sim"]);
+    command.args(options).arg("--").arg(env!("CARGO_BIN_EXE_bellpull")).args(arguments);
+    command
+}
+
+/// Parses a command's JSON, all of whose fields the manual must name.
+#[track_caller]
+fn json(text: &str) -> Value {
+    fn check(value: &Value, manual: &str) {
+        value.as_array().into_iter().flatten().for_each(|element| check(element, manual));
+        for (field, value) in value.as_object().into_iter().flatten() {
+            assert!(manual.contains(&format!("`{field}`")), "{field} is not documented");
+            let is_map = ["firmware", "parameters", "variables"].contains(&field.as_str());
+            if !(is_map && value.is_object()) {
+                check(value, manual);
+            }
+        }
+    }
+    assert!(text.chars().all(|character| matches!(character, '\n' | ' '..='~')), "{text}");
+    let value = serde_json::from_str(text).unwrap();
+    check(&value, manual::text().split_once("## JSON").unwrap().1);
+    value
 }
 
 trait Expect {

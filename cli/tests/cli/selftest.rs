@@ -1,0 +1,103 @@
+//! `bellpull selftest`, on sound GPUs and on defective ones.
+
+use crate::{Expect, bellpull, json, simulated};
+use serde_json::Value;
+
+fn selftest(machine: &[&str], arguments: &[&str], status: i32) -> Value {
+    json(&simulated(machine, &["selftest", "--json"]).args(arguments).ends_with(status).0)
+}
+
+/// The names of a GPU's checks that had this outcome.
+fn with_outcome<'a>(report: &'a Value, gpu: usize, outcome: &str) -> Vec<&'a str> {
+    let checks = report["gpus"][gpu]["checks"].as_array().unwrap().iter();
+    checks.filter(|it| it["outcome"] == outcome).map(|it| it["name"].as_str().unwrap()).collect()
+}
+
+const CHECKS: usize = 35;
+
+/// Every check passes but these, and the two that no single simulated GPU has a use for.
+#[track_caller]
+fn passes_but_for(machine: &[&str], inapplicable: &[&str]) {
+    let report = selftest(machine, &[], 0);
+    let mut found = with_outcome(&report, 0, "not-applicable");
+    found.retain(|name| !["migration", "peers"].contains(name));
+    assert_eq!(found, inapplicable);
+    assert_eq!(with_outcome(&report, 0, "passed").len(), CHECKS - 2 - inapplicable.len());
+}
+
+macro_rules! sound_machines {
+    ($($name:ident: $machine:expr, but for $inapplicable:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            passes_but_for(&$machine, &$inapplicable);
+        }
+    )*};
+}
+
+const ON_SEVERAL_XCCS: [&str; 4] = ["textures", "pm4-graphs", "pm4-preemption", "grid-barrier"];
+
+// A plain gfx1100 is among the commands of the manual.
+sound_machines! {
+    gfx90a_passes: ["--gpu=gfx90a", "--harsh=1"], but for [];
+    gfx942_passes: ["--gpu=gfx942", "--harsh=2"], but for ON_SEVERAL_XCCS;
+    gfx950_passes: ["--gpu=gfx950", "--harsh=3"], but for ON_SEVERAL_XCCS;
+    gfx1030_passes: ["--gpu=gfx1030", "--harsh=4"], but for [];
+    gfx1151_passes: ["--gpu=gfx1151", "--harsh=5"], but for ["grid-barrier"];
+    gfx1201_passes: ["--gpu=gfx1201", "--harsh=6"], but for ["grid-barrier"];
+    gfx1100_passes_in_a_poor_slot_with_an_old_kernel:
+        ["--gpu=gfx1100:small-bar,no-atomics,no-hdp", "--driver=1.11", "--harsh=7"],
+        but for ["atomics", "virtual-memory", "cooperative", "grid-barrier", "debug-trap", "abort"];
+}
+
+#[test]
+fn each_gpu_is_checked_against_the_next() {
+    let report = selftest(&["--gpu=gfx942+gfx942+gfx1100:small-bar", "--harsh=1"], &["peers"], 0);
+    let links = [0, 1, 2].map(|gpu| report["gpus"][gpu]["checks"][0]["detail"].clone());
+    assert_eq!(links, ["over xGMI", "through the host, since they have no link", "over PCIe"]);
+}
+
+#[test]
+fn the_report_says_what_ran_where_and_names_nobody() {
+    let mut command = simulated(&["--gpu=gfx1100+gfx1201"], &["selftest", "Kernel,peers", "queue"]);
+    command.env("ROCR_VISIBLE_DEVICES", "GPU-0be1190110000001").env("HIP_VISIBLE_DEVICES", "0");
+    let out = command.env("USER", "a-name").env("HOSTNAME", "a-name").prints();
+    for line in [
+        "The GPUs are simulated",
+        "Driver: amdkfd 1.17\n",
+        "Variables: HIP_VISIBLE_DEVICES=0 ROCR_VISIBLE_DEVICES=(withheld)\n",
+        "GPU 0: AMD Radeon Graphics (gfx1201)\n",
+        "  Firmware       mec 0xa1e, sdma 0x346\n",
+        "  queue             passed\n  kernel            passed: ",
+        "  peers             not applicable: there is no other GPU\n",
+        "2 passed, 1 not applicable, in simulation.\n",
+    ] {
+        assert!(out.contains(line), "{out}lacks {line:?}");
+    }
+    let data = command.arg("--json").prints();
+    for secret in ["0be11901", "a-name", env!("CARGO_MANIFEST_DIR")] {
+        assert!(!out.contains(secret) && !data.contains(secret), "{out}{data}");
+    }
+}
+
+#[test]
+fn nothing_checked_is_no_pass() {
+    assert_eq!(selftest(&[], &["peers"], 1)["passed"], false);
+    let (out, _) = simulated(&[], &["selftest"]).env("HIP_VISIBLE_DEVICES", "-1").ends_with(1);
+    assert!(out.ends_with("finds: hidden\n\nNo GPU can be used. `bellpull doctor` says why.\n"));
+}
+
+#[test]
+fn a_gpu_that_runs_no_kernel_is_blamed_once() {
+    let report = selftest(&["--no-exec"], &[], 1);
+    assert_eq!(with_outcome(&report, 0, "passed"), ["queue"]);
+    assert_eq!(with_outcome(&report, 0, "failed"), ["kernel"]);
+    assert_eq!(with_outcome(&report, 0, "skipped").len(), CHECKS - 2);
+}
+
+#[test]
+fn bad_arguments_are_refused() {
+    bellpull(&["selftest", "scrach"]).fails_with(2, "a similar value exists: 'scratch'");
+    for limit in ["0", "-1", "nan", "1e9", "1,5", "5ms", ""] {
+        bellpull(&["selftest", &format!("--time-limit={limit}")]).fails_with(2, "0.1 to 3600");
+    }
+}
