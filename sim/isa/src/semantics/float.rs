@@ -98,6 +98,12 @@ fn particular(name: &str) -> Option<LaneOp> {
         "mul_dx9_zero_f32" | "mul_legacy_f32" => {
             lanes(move |a: f32, b: f32| if annuls(a, b) { 0.0 } else { a * b })
         }
+        // For lighting (RDNA3 ISA, V_MULLIT_F32). A NaN fails both comparisons.
+        "mullit_f32" => lanes(move |a: f32, b: f32, c: f32| match b > f32::MIN && c > 0.0 {
+            true if annuls(a, b) => 0.0,
+            true => a * b,
+            false => f32::MIN,
+        }),
         "fma_dx9_zero_f32" | "fma_legacy_f32" => {
             lanes(move |a: f32, b: f32, c: f32| if annuls(a, b) { c } else { a.mul_add(b, c) })
         }

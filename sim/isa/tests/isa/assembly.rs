@@ -199,6 +199,21 @@ fn eight_bit_floats_follow_the_architecture() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
+fn a_product_for_lighting_is_the_least_float_where_there_is_no_light() {
+    for (sources, product) in [
+        ("2.0, -4.0, 1.0", -8.0),
+        ("0x7f800000, 0, 1.0", 0.0),
+        ("2.0, 0xff7fffff, 1.0", f32::MIN),
+        ("2.0, 0x7fc00000, 1.0", f32::MIN),
+        ("2.0, 4.0, 0", f32::MIN),
+        ("2.0, 4.0, 0x7fc00000", f32::MIN),
+    ] {
+        rdna(&format!("v_mullit_f32 v1, {sources}"), |_| product.to_bits());
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
 fn out_of_range_lanes_read_zero() {
     let fill = "v_lshlrev_b32 v2, 2, v0; v_add_nc_u32 v3, 1, v0; global_store_b32 v2, v3, s[0:1]";
     let resource = "s_mov_b64 s[4:5], s[0:1]; s_mov_b32 s6, 40; s_mov_b32 s7, 0x31004000";
