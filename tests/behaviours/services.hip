@@ -32,6 +32,13 @@ CASE(printf_formats_as_the_host_does) {
   SEE(printed_by([&] { print_formats<<<1, 1>>>(shared); }), expected);
 }
 
+__global__ void print_name(const char* name) { printf("%d [%2s]\n", 1, name); }
+
+CASE(printf_takes_a_null_string_as_empty) {
+  not_on_amd("its buffered form drops the rest of the line");
+  SEE(printed_by([] { print_name<<<1, 1>>>(nullptr); }), "1 [  ]\n");
+}
+
 __global__ void print_rank(int launch) {
   printf("%d %03d\n", launch, int(blockIdx.x * blockDim.x + threadIdx.x));
 }

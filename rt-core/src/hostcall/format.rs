@@ -115,7 +115,8 @@ impl Spec {
             b'n' => _ = values.word()?,
             b'c' => self.pad(text, &[values.word()? as u8]),
             b's' => {
-                let string = values.string()?;
+                // Buffered printf gives a null string no bytes at all, which shows only at the end.
+                let string = if values.0.is_empty() { &[] } else { values.string()? };
                 self.pad(
                     text,
                     string.get(..self.precision.unwrap_or(usize::MAX)).unwrap_or(string),
