@@ -307,6 +307,15 @@ CASE_ON("gfx1100+gfx1201", a_mipmap_samples_within_and_between_its_levels) {
   }
 }
 
+CASE_ON("gfx1100", a_mipmap_of_one_level_needs_no_normalized_coordinates) {
+  not_on_amd("it has no mipmaps on Linux");
+  const Picture picture(hipExtent{80, 8, 0}, 0);
+  hipMipmappedArray_t mipmap;
+  CHECK(hipMallocMipmappedArray(&mipmap, &floats, picture.extent, 1));
+  filled(RESULT(hipArray_t, hipGetMipmappedArrayLevel, mipmap, 0), picture.values);
+  SEE(wrong_samples(picture, resource(mipmap), sampling(blend, false)), 0);
+}
+
 // The channels that a texture of one element gives, as `Read`.
 template <typename Read, typename T>
 static Floats channels_of(T element, hipChannelFormatDesc format, hipTextureDesc how,

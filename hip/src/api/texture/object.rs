@@ -36,10 +36,6 @@ impl TextureObject {
         description: hipTextureDesc,
         view: Option<hipResourceViewDesc>,
     ) -> Result<Arc<Self>> {
-        require!(
-            resource.resType != hipResourceTypeMipmappedArray || description.normalizedCoords != 0,
-            "a mipmapped array needs normalized coordinates"
-        );
         require!(Abi::current().textures_follow_cuda || !source.is_empty(), "the texture is empty");
         let sampling = description.parse(&source)?;
         let code = match source {
