@@ -17,6 +17,8 @@ pub struct Abi {
     pub no_code_for_device: hipError_t,
     /// The error from `hipLaunchKernel` for too large a block.
     pub oversized_block: hipError_t,
+    /// The error for a handle that is no stream. AMD's HIP 7 seldom checks, and its header names this.
+    pub bad_stream: hipError_t,
     /// Whether the launches of a multi-device list may differ in grid, block and shared memory.
     pub unequal_launch_lists: bool,
     /// Whether a kernel with no arguments refuses an `extra` buffer that is not empty.
@@ -38,6 +40,7 @@ pub static HIP_6: Abi = Abi {
     failures_outlast_successes: false,
     no_code_for_device: hipErrorNoBinaryForGpu,
     oversized_block: hipErrorInvalidValue,
+    bad_stream: hipErrorContextIsDestroyed,
     unequal_launch_lists: true,
     refuses_needless_arguments: false,
     pointers_have_contexts: false,
@@ -52,6 +55,7 @@ pub static HIP_7: Abi = Abi {
     failures_outlast_successes: true,
     no_code_for_device: hipErrorInvalidImage,
     oversized_block: hipErrorInvalidConfiguration,
+    bad_stream: hipErrorInvalidHandle,
     unequal_launch_lists: false,
     refuses_needless_arguments: true,
     pointers_have_contexts: true,

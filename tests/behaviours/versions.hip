@@ -92,6 +92,18 @@ CASE(a_buffer_of_arguments_for_a_kernel_that_takes_none) {
   CHECK(hipDeviceSynchronize());
 }
 
+CASE(a_handle_that_is_no_stream_is_refused) {
+  if (HIP_VERSION_MAJOR == 7) not_on_amd("it crashes");
+  const hipError_t refusal = in_6_or_7(hipErrorContextIsDestroyed, hipErrorInvalidHandle);
+  const hipStream_t stream = hipStream_t(0xffff);
+  DeviceArray<int> words(2);
+  int* word = words;
+  SEE(hipStreamSynchronize(stream), refusal);
+  SEE(hipStreamQuery(stream), refusal);
+  SEE(hipMemcpyPeerAsync(word, 0, word + 1, 0, sizeof(int), stream), refusal);
+  SEE(hipStreamDestroy(stream), refusal);
+}
+
 // B28
 CASE_ON("*+*", launches_on_several_devices_must_match_in_shape) {
   int *word = host_array(), value = 1;

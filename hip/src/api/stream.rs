@@ -3,6 +3,7 @@
 use super::{graph::capture, stream_attributes};
 use crate::{
     Out, Result,
+    abi::Abi,
     handles::{Kind, Table},
     process::{self, current_device, process},
     thread,
@@ -52,11 +53,15 @@ pub(crate) fn resolve(handle: hipStream_t) -> Result<Resolved> {
     let null = process()?.null_stream();
     match specific(handle, null)? {
         None => Ok(Resolved::Null(null)),
-        Some(handle) => STREAMS.get(handle).map(Resolved::Created),
+        Some(handle) => STREAMS.get(handle).map(Resolved::Created).map_err(bad_stream),
     }
 }
 
-/// The code for a bad stream in the few calls where AMD's runtime checks for one.
+fn bad_stream(error: crate::Error) -> crate::Error {
+    error.with_code(Abi::current().bad_stream)
+}
+
+/// The code for a bad stream in the few calls where AMD's HIP 7 checks for one.
 pub(crate) fn as_destroyed(error: crate::Error) -> crate::Error {
     if error.code == hipErrorInvalidHandle {
         error.with_code(hipErrorContextIsDestroyed)
@@ -217,7 +222,8 @@ export!(
     /// Destroys a stream. Its work goes on.
     fn hipStreamDestroy(stream: hipStream_t) -> Result {
         process()?;
-        destroy(stream.0)
+        let is_special = stream.0 <= hipStreamPerThread.0;
+        destroy(stream.0).map_err(|error| if is_special { error } else { bad_stream(error) })
     }
 
     /// The device of a stream.
