@@ -108,15 +108,34 @@ impl Shape {
         let [x, y, z] = self.grid();
         // One less than zero does not fit in 32 bits either.
         let below = x.wrapping_sub(1) | y.wrapping_sub(1) | z.wrapping_sub(1);
-        // An empty block makes an empty grid. Within the first limit, the last product cannot overflow.
-        let ([width, height, depth], limit) = (self.block, u64::from(max_block_threads));
-        let slice = u64::from(width) * u64::from(height);
-        let fits =
-            (x | y | z | below) >> 32 == 0 && slice <= limit && slice * u64::from(depth) <= limit;
+        // An empty block makes an empty grid.
+        let fits = (x | y | z | below) >> 32 == 0 && self.block_is_within(max_block_threads);
         fits.then_some([x as u32, y as u32, z as u32])
     }
 
-    /// Why it would not.
+    /// The same, but only for a grid of a size that every API allows: under 2^31 threads along x, and
+    /// under 2^16 whole blocks along y and z. It costs no more, and spares callers a test of their own.
+    #[inline(always)]
+    pub(crate) fn ordinary_grid_threads(&self, max_block_threads: u32) -> Option<[u32; 3]> {
+        // Within the other limits, y and z lose no bits.
+        let [x, y, z] = self.grid();
+        let (y, z) = (y as u32, z as u32);
+        let fits = (self.blocks[1] | self.blocks[2]) >> 16 == 0
+            && x >> 31 == 0
+            && x.wrapping_mul(y.into()).wrapping_mul(z.into()) != 0
+            && self.block_is_within(max_block_threads);
+        fits.then_some([x as u32, y, z])
+    }
+
+    #[inline(always)]
+    fn block_is_within(&self, threads: u32) -> bool {
+        // Within the first limit, the last product cannot overflow.
+        let ([width, height, depth], limit) = (self.block, u64::from(threads));
+        let slice = u64::from(width) * u64::from(height);
+        slice <= limit && slice * u64::from(depth) <= limit
+    }
+
+    /// Why firmware would not take it.
     pub(crate) fn problem(&self, limit: u32) -> Option<LaunchError> {
         let (threads, grid) = (self.block_threads(), self.grid());
         let longest = grid.into_iter().max().unwrap_or(0);

@@ -167,6 +167,30 @@ CASE(launches_wait_for_their_kernels_if_told_to) {
   opener.join();
 }
 
+__global__ void mark_last_block(int* out) {
+  if (blockIdx.y + 1 == gridDim.y && blockIdx.z + 1 == gridDim.z) *out = gridDim.y * gridDim.z;
+}
+
+CASE(only_a_module_s_launch_is_held_to_the_reported_grid) {
+  int* out = host_array();
+  void* arguments[] = {&out};
+  const hipFunction_t function = HANDLE(mark_last_block);
+  const auto marked = [&](hipError_t result) {
+    CHECK(result);
+    CHECK(hipDeviceSynchronize());
+    return unsigned(*out);
+  };
+  const hipDeviceProp_t device = properties();
+  const unsigned x = device.maxGridSize[0], y = device.maxGridSize[1], z = device.maxGridSize[2];
+  // After this, a launch is steady.
+  SEE(marked(launch(function, arguments)), 1);
+  for (dim3 grid : {dim3(x + 1), dim3(1, y + 1), dim3(1, 1, z + 1)}) {
+    SEE(launch(function, arguments, nullptr, grid, 1), hipErrorInvalidValue);
+  }
+  SEE(marked(launch(function, arguments, nullptr, dim3(1, y), 1)), y);
+  SEE(marked(hipLaunchKernel(ADDRESS(mark_last_block), dim3(1, 1, z + 1), 1, arguments, 0, nullptr)), z + 1);
+}
+
 // B16, B17
 CASE(launches_past_a_limit_are_refused) {
   int* out = host_array(5);

@@ -17,6 +17,10 @@ use std::sync::Arc;
 /// An array of pointers: to a kernel's arguments, or the entries of an `extra` list.
 pub type Pointers = *const *const c_void;
 
+/// The most blocks along each axis, as a device reports them (clr: hip_device.cpp). Only
+/// `hipModuleLaunchKernel` holds a program to them, as on AMD's runtime.
+pub(super) const MAX_GRID: [c_int; 3] = [c_int::MAX, 1 << 16, 1 << 16];
+
 impl From<dim3> for Dim3 {
     #[inline]
     fn from(dim3 { x, y, z }: dim3) -> Self {
@@ -212,7 +216,7 @@ unsafe fn launch_kernel(
     }
 }
 
-/// The general path of [`hipModuleLaunchKernel`].
+/// The general path of [`hipModuleLaunchKernel`], which every grid past [`MAX_GRID`] takes.
 ///
 /// # Safety
 ///
@@ -226,9 +230,16 @@ unsafe fn module_launch(
     arguments: Pointers,
     extra: Pointers,
 ) -> hipError_t {
-    // SAFETY: passed on to the caller.
-    guard("hipModuleLaunchKernel", || unsafe {
-        launch_function(function, shape, stream, arguments, extra)
+    guard("hipModuleLaunchKernel", || {
+        let (Dim3(grid), ..) = shape.dimensions();
+        for (blocks, most) in grid.into_iter().zip(MAX_GRID.map(c_int::cast_unsigned)) {
+            require!(
+                blocks <= most,
+                "the grid has {blocks} blocks along an axis that allows {most}"
+            );
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { launch_function(function, shape, stream, arguments, extra) }
     })
 }
 

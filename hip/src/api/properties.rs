@@ -1,5 +1,6 @@
 //! A device's properties, in each form that HIP gives them. What the runtime lacks reads as zero.
 
+use super::launch::MAX_GRID;
 use crate::{
     Out, Result,
     process::{device, process},
@@ -47,7 +48,7 @@ pub(crate) fn properties(device: &Device) -> Result<hipDeviceProp_tR0600> {
         warpSize: gpu.wave_size as c_int,
         maxThreadsPerBlock: max_threads,
         maxThreadsDim: [max_threads; 3],
-        maxGridSize: [c_int::MAX, 1 << 16, 1 << 16],
+        maxGridSize: MAX_GRID,
         maxThreadsPerMultiProcessor: gpu.threads_per_multiprocessor as c_int,
         maxBlocksPerMultiProcessor: (gpu.threads_per_multiprocessor / MAX_BLOCK_THREADS) as c_int,
         regsPerBlock: gpu.registers_per_multiprocessor as c_int,

@@ -178,15 +178,20 @@ impl Plan {
         &self.object
     }
 
-    /// The threads along each axis, if the kernel can be launched so.
+    /// The threads along each axis, if the kernel can be launched so. Unless `any_size`, the grid
+    /// must also be [ordinary](Shape::ordinary_grid_threads).
     #[inline(always)]
-    pub fn fits(&self, shape: &Shape) -> Option<[u32; 3]> {
-        shape.grid_threads(self.max_threads).filter(|_| shape.shared_bytes <= self.max_dynamic_lds)
+    pub fn fits(&self, shape: &Shape, any_size: bool) -> Option<[u32; 3]> {
+        let grid = match any_size {
+            true => shape.grid_threads(self.max_threads),
+            false => shape.ordinary_grid_threads(self.max_threads),
+        };
+        grid.filter(|_| shape.shared_bytes <= self.max_dynamic_lds)
     }
 
-    /// The same, or what is wrong.
+    /// The same for any size, or what is wrong.
     pub fn check(&self, shape: &Shape) -> Result<[u32; 3]> {
-        self.fits(shape).ok_or_else(|| {
+        self.fits(shape, true).ok_or_else(|| {
             let bytes = u64::from(self.static_lds) + u64::from(shape.shared_bytes);
             let too_much =
                 LaunchError::SharedMemory { bytes, limit: self.static_lds + self.max_dynamic_lds };

@@ -36,14 +36,21 @@ pub(crate) struct Extras {
     /// Whether it takes other hidden arguments.
     pub hidden: bool,
     pub reads_host: bool,
+    /// Whether its grid may be vast. A program's may not, since some calls have limits to check.
+    pub any_size: bool,
 }
 
 impl Extras {
-    const NONE: Self = Self { wave_bytes: 0, hidden: false, reads_host: false };
+    const NONE: Self = Self { wave_bytes: 0, hidden: false, reads_host: false, any_size: false };
 
     #[inline(always)]
     pub fn of(plan: &Plan) -> Self {
-        Self { wave_bytes: plan.fixed_wave_bytes, hidden: true, reads_host: plan.reads_host }
+        Self {
+            wave_bytes: plan.fixed_wave_bytes,
+            hidden: true,
+            reads_host: plan.reads_host,
+            any_size: true,
+        }
     }
 }
 
@@ -83,7 +90,8 @@ impl Stream {
 
     /// Launches a kernel if that takes nothing but writing it to the stream's queue, as it nearly
     /// always does. If this returns false, nothing has happened: [`launch_raw`](Self::launch_raw) does
-    /// whatever else is needed, or says what is wrong.
+    /// whatever else is needed, or says what is wrong. It declines a grid of 2^31 threads or more
+    /// along x, or of 2^16 whole blocks or more along y or z.
     ///
     /// # Safety
     ///
@@ -98,9 +106,10 @@ impl Stream {
         // SAFETY: passed on to the caller.
         unsafe {
             let write = |to| arguments.write(plan, to).is_ok();
+            let extras = Extras { any_size: false, ..Extras::of(plan) };
             plan.is_plain
                 && *kernel.module().device() == self.device
-                && self.try_dispatch(plan, Extras::of(plan), || *shape, write).is_some()
+                && self.try_dispatch(plan, extras, || *shape, write).is_some()
         }
     }
 
@@ -167,7 +176,7 @@ impl Stream {
                 false => plan.hidden.write_geometry(&shape, to),
             }
         }
-        let Some(grid) = plan.fits(&shape) else { return ensure(false) };
+        let Some(grid) = plan.fits(&shape, extras.any_size) else { return ensure(false) };
         if extras.reads_host {
             queue.ring.acquire_from_system();
         }

@@ -162,6 +162,9 @@ fn what_is_wrong_or_unusual_is_declined_and_sends_nothing() {
     for shape in [([1, 0, 1], 1), ([1 << 31, 1, 1], 2), ([1, 1, 1], 0), ([1, 1, 1], 1025)] {
         assert!(!launch(Shape::new(shape.0, shape.1), [&address; 2]), "{shape:?}");
     }
+    for vast in [[1 << 31, 1, 1], [1, 1 << 16, 1], [1, 1, 1 << 16]] {
+        assert!(!launch(Shape::new(vast, 1), [&address; 2]), "{vast:?}");
+    }
     assert!(!launch(Shape::new(1, 1), [std::ptr::null(), &address]));
     assert!(!launch(Shape::new(1, 1), [&address, std::ptr::null()]));
     assert_eq!(rig.device.doorbells_rung(), rung);
