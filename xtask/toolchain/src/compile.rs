@@ -20,7 +20,8 @@ pub enum Opt {
 /// A file of HIP C++, and how to compile it: unless told otherwise, for gfx1100 at `-O2` against
 /// HIP 6.
 ///
-/// Results are cached by the options and by the contents of the file and of the headers beside it.
+/// Results are cached by the options and by the contents of the file, of the headers beside it and
+/// of those that it includes from elsewhere by a relative path.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct HipSource {
@@ -125,14 +126,54 @@ impl HipSource {
         self.path.parent().expect("a file lies in a folder")
     }
 
-    /// The contents of the source, and of the headers beside it.
+    /// The contents of the source and of our headers.
     fn inputs(&self) -> Result<Vec<Vec<u8>>> {
-        let entries = fs::read_dir(self.folder())?.map(|entry| Ok(entry?.path()));
+        let read = |path: &PathBuf| fs::read(path).with_context(|| path.display().to_string());
+        let entries = fs::read_dir(self.folder().canonicalize()?)?.map(|entry| Ok(entry?.path()));
         let mut paths = entries.collect::<Result<Vec<_>>>()?;
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "h"));
         paths.sort();
         paths.push(self.path.clone());
-        let read = |path: &PathBuf| fs::read(path).with_context(|| path.display().to_string());
-        paths.iter().map(read).collect()
+
+        let mut inputs = Vec::new();
+        while let Some(path) = paths.get(inputs.len()).cloned() {
+            let contents = read(&path)?;
+            for header in included(&path, &String::from_utf8_lossy(&contents)) {
+                if !paths.contains(&header) {
+                    paths.push(header);
+                }
+            }
+            inputs.push(contents);
+        }
+        Ok(inputs)
+    }
+}
+
+/// The files that `text` includes by a path from its own folder.
+fn included(path: &Path, text: &str) -> impl Iterator<Item = PathBuf> {
+    let names = text.lines().filter_map(|line| line.strip_prefix("#include \"")?.split('"').next());
+    names.filter_map(|name| path.with_file_name(name).canonicalize().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_of_another_folder_is_an_input_and_so_are_its_own() -> Result<()> {
+        let root = tempfile::tempdir()?;
+        let files = [
+            ("here/beside.h", "#include \"beside.h\""),
+            ("here/main.hip", "#include \"beside.h\"\n#include \"../there/outer.h\" // far"),
+            ("there/outer.h", "#include \"inner.h\"\n#include \"system.h\""),
+            ("there/inner.h", "#include \"../there/outer.h\""),
+        ];
+        for (name, text) in files {
+            fs::create_dir_all(root.path().join(name).with_file_name(""))?;
+            fs::write(root.path().join(name), text)?;
+        }
+        let inputs = HipSource::new(root.path().join("here/main.hip")).inputs()?;
+        assert_eq!(inputs, files.map(|(_, text)| text.as_bytes()));
+        Ok(())
     }
 }
