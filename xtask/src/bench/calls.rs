@@ -1,14 +1,11 @@
 //! The cost of HIP's commonest calls, beside AMD's.
 
-use super::count::{Instructions, Machine};
-use super::report::Report;
+use super::count::{Instructions, Machine, SIMULATED_GPU, our_library, printed_row};
+use super::report::{Report, grouped, rounded};
 use super::traffic::{self, Traffic};
-use crate::dist;
 use anyhow::{Context, Result};
 use std::collections::HashMap;
 use toolchain::{Hip, HipSource, Libraries};
-
-pub const SIMULATED_GPU: &str = "gfx1100";
 
 /// An operation of calls.hip, its title, and how many times cheaper than AMD's it is to be.
 type Row = (&'static str, &'static str, Option<f64>);
@@ -81,16 +78,6 @@ impl Setup<'_> {
     }
 }
 
-/// A line that measure.h prints: a name, its repeats and their nanoseconds.
-pub fn printed_row(line: &str) -> Option<(String, f64, f64)> {
-    let [name, repeats, time] = Vec::from_iter(line.split(' ')).try_into().ok()?;
-    Some((name.into(), repeats.parse().ok()?, time.parse().ok()?))
-}
-
-pub fn our_library() -> Libraries {
-    Libraries::native(dist::path("lib/symbols"))
-}
-
 /// A row, with its name in the baseline and what it costs.
 struct Measured {
     key: String,
@@ -157,18 +144,5 @@ impl Measured {
             }
         }
         println!();
-    }
-}
-
-/// A mean, to two places.
-pub fn rounded(mean: f64) -> String {
-    ((mean * 100.0).round() / 100.0).to_string()
-}
-
-/// A number with commas between its thousands.
-pub fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
 }

@@ -7,7 +7,9 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use toolchain::{time_limited, workspace, wrapped};
+use toolchain::{Libraries, time_limited, workspace, wrapped};
+
+pub const SIMULATED_GPU: &str = "gfx1100";
 
 /// The function of ours in which every wait for a GPU is spent.
 const WAIT: &str = "::wait_until";
@@ -79,6 +81,17 @@ pub fn simulator(gpu: &str) -> Command {
     let mut sim = Command::new(dist::path("bin/bellpull"));
     sim.args(["sim", "--no-exec", "--gpu", gpu]);
     sim
+}
+
+/// The build that has the symbols by which [`WAIT`] is found.
+pub fn our_library() -> Libraries {
+    Libraries::native(dist::path("lib/symbols"))
+}
+
+/// A line that measure.h prints: a name, its repeats and their nanoseconds.
+pub fn printed_row(line: &str) -> Option<(String, f64, f64)> {
+    let [name, repeats, time] = Vec::from_iter(line.split(' ')).try_into().ok()?;
+    Some((name.into(), repeats.parse().ok()?, time.parse().ok()?))
 }
 
 /// An empty target/bench/`label`.

@@ -1,11 +1,11 @@
 //! The host's cost of instantiating and replaying graphs, in instructions, beside AMD's.
 
-use super::count::{count, simulate};
-use crate::dist;
-use anyhow::{Result, ensure};
+use super::count::{SIMULATED_GPU, count, our_library, simulate};
+use super::report::Report;
+use anyhow::Result;
 use std::collections::HashMap;
 use std::process::Command;
-use toolchain::{Hip, HipSource, Libraries};
+use toolchain::{Hip, HipSource};
 
 /// The most instructions that a replay on AQL may cost for each node.
 const NODE_LIMIT: u64 = 25;
@@ -40,9 +40,10 @@ const LARGEST: &str = "instantiate-100000";
 
 type Costs = HashMap<String, u64>;
 
-pub fn run(with_amd: bool) -> Result<()> {
-    let (aql, pm4) = (measure(Aql, with_amd)?, measure(Pm4, with_amd)?);
-    let amds = if with_amd { measure(Amd, with_amd)? } else { Costs::new() };
+pub fn run(report: &mut Report) -> Result<()> {
+    let in_full = report.in_full;
+    let (aql, pm4) = (measure(Aql, in_full)?, measure(Pm4, in_full)?);
+    let amds = if in_full { measure(Amd, in_full)? } else { Costs::new() };
 
     println!("\n| Operation | AQL | PM4 | AMD's HIP 7 |\n|---|--:|--:|--:|");
     for (name, title, _) in OPERATIONS {
@@ -51,22 +52,22 @@ pub fn run(with_amd: bool) -> Result<()> {
     }
 
     let is_within = |cost: u64, of: u64| 100 * cost <= (100 + TOLERANCE) * of;
-    ensure!(
+    report.require(
         aql["replay-1000"] <= 1000 * NODE_LIMIT && aql["replay-4000"] <= 4000 * NODE_LIMIT,
-        "a replay on AQL costs over {NODE_LIMIT} instructions a node"
+        format!("a replay on AQL costs over {NODE_LIMIT} instructions a node"),
     );
-    ensure!(
+    report.require(
         is_within(pm4["replay-10000"], pm4["replay-10"])
             && is_within(pm4["update-1000"], pm4["update-10"]),
-        "the cost of a replay on PM4 grows with the graph"
+        "the cost of a replay on PM4 grows with the graph",
     );
     for costs in [aql, pm4] {
-        ensure!(
+        report.require(
             is_within(costs["instantiate-10000"], 10 * costs["instantiate-1000"])
                 && costs
                     .get(LARGEST)
                     .is_none_or(|&cost| is_within(cost, 100 * costs["instantiate-1000"])),
-            "the cost of instantiation grows faster than the graph"
+            "the cost of instantiation grows faster than the graph",
         );
     }
     Ok(())
@@ -74,8 +75,8 @@ pub fn run(with_amd: bool) -> Result<()> {
 
 fn measure(runtime: Runtime, in_full: bool) -> Result<Costs> {
     let (label, libraries) = match runtime {
-        Aql => ("aql", Libraries::native(dist::path("lib/symbols"))),
-        Pm4 => ("pm4", Libraries::native(dist::path("lib/symbols"))),
+        Aql => ("aql", our_library()),
+        Pm4 => ("pm4", our_library()),
         Amd => ("amd", Hip::V7.amd_runtime()?),
     };
     let program = HipSource::new("xtask/src/bench/graphs.hip").hip(Hip::V7).program()?;
@@ -86,10 +87,10 @@ fn measure(runtime: Runtime, in_full: bool) -> Result<Costs> {
     };
     if runtime == Amd {
         // Its first run compiles its own kernels into a cache, which under valgrind takes minutes.
-        simulate("gfx1100", &command(&["replay-10"]))?;
+        simulate(SIMULATED_GPU, &command(&["replay-10"]))?;
     }
     let chosen = OPERATIONS.iter().filter(|(.., runtimes)| runtimes.contains(&runtime));
     let names =
         Vec::from_iter(chosen.map(|&(name, ..)| name).filter(|&name| in_full || name != LARGEST));
-    count(&format!("graphs-{label}"), "gfx1100", &command(&names))
+    count(&format!("graphs-{label}"), SIMULATED_GPU, &command(&names))
 }

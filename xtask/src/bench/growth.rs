@@ -1,8 +1,7 @@
 //! How the cost of a call grows with the number of streams and events.
 
-use super::calls::{SIMULATED_GPU, grouped, our_library};
-use super::count::count;
-use super::report::Report;
+use super::count::{SIMULATED_GPU, count, our_library};
+use super::report::{Report, grouped};
 use anyhow::Result;
 use toolchain::{Hip, HipSource};
 

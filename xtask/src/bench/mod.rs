@@ -84,9 +84,9 @@ impl Part {
             Self::Policies => policies::run(report),
             Self::Growth => growth::run(report),
             Self::Threads => threads::run(report),
-            Self::Memory => memory::run(report.in_full),
+            Self::Memory => memory::run(report),
             Self::Startup => startup::run(report, Setup::SIMULATED),
-            Self::Graphs => graphs::run(report.in_full),
+            Self::Graphs => graphs::run(report),
         }
     }
 }

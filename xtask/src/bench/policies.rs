@@ -1,8 +1,8 @@
 //! The cost of a launch under each scheduling policy, and with tracing on.
 
-use super::calls::{Setup, grouped, our_library, rounded};
-use super::count::fresh_folder;
-use super::report::Report;
+use super::calls::Setup;
+use super::count::{fresh_folder, our_library};
+use super::report::{Report, grouped, rounded};
 use anyhow::Result;
 
 const LAUNCH: &str = "module-launch";

@@ -59,6 +59,19 @@ impl Report {
     }
 }
 
+/// A mean, to two places.
+pub fn rounded(mean: f64) -> String {
+    ((mean * 100.0).round() / 100.0).to_string()
+}
+
+/// A number with commas between its thousands.
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
 fn read_baseline() -> Result<Counts> {
     let entry = |line: &str| {
         let (name, count) = line.rsplit_once(' ')?;

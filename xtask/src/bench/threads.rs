@@ -1,8 +1,7 @@
 //! Whether threads that launch on their own streams share a written cache line, from a trace of
 //! every load and store.
 
-use super::calls::{SIMULATED_GPU, our_library};
-use super::count::{fresh_folder, simulate};
+use super::count::{SIMULATED_GPU, fresh_folder, our_library, simulate};
 use super::report::Report;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;

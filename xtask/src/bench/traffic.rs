@@ -1,6 +1,6 @@
 //! What operations send to the driver and the GPU, from the simulator's record.
 
-use super::count::{finish, fresh_folder, simulator};
+use super::count::{finish, fresh_folder, printed_row, simulator};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -33,7 +33,7 @@ pub fn measure(label: &str, gpu: &str, program: &Command) -> Result<HashMap<Stri
 
     // Each operation ends with a mark, and has two stretches before that: empty batches, and its own.
     let operation = |line: &str| {
-        let (name, repeats, _) = super::calls::printed_row(line)?;
+        let (name, repeats, _) = printed_row(line)?;
         let (_, own, empty) = (stretches.pop()?, stretches.pop()?, stretches.pop()?);
         Some((name, std::array::from_fn(|kind| (own[kind] - empty[kind]).max(0.0) / repeats)))
     };

@@ -1,10 +1,10 @@
 //! How the start grows with the kernels and bundles that a program has, and the GPUs that it sees.
 
 use super::system_calls::SystemCalls;
-use crate::bench::{count::Machine, report::Report};
-use crate::dist;
+use crate::bench::count::{Machine, our_library};
+use crate::bench::report::Report;
 use anyhow::Result;
-use toolchain::{Hip, HipSource, Libraries};
+use toolchain::{Hip, HipSource};
 
 struct Case {
     name: &'static str,
@@ -39,7 +39,7 @@ pub fn run(report: &mut Report, gpu: &str) -> Result<()> {
     );
     let mut least = None;
     for Case { name, gpus, bundles, kernels_in_each } in CASES {
-        let mut command = Libraries::native(dist::path("lib/symbols")).command(&program);
+        let mut command = our_library().command(&program);
         command.arg(&bundle).args([bundles, kernels_in_each].map(|count| count.to_string()));
         let machine = vec![gpu; gpus as usize].join("+");
         let machine = Machine::Simulated(&machine);
