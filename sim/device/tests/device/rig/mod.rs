@@ -1,12 +1,14 @@
 //! A client that keeps every rule until a test makes it break one.
 
-use amdgpu_pm4::aql::{Fences, KernelDispatch, Pm4Indirect, Slot};
-use amdgpu_pm4::queue::{AmdQueue, AmdSignal};
-use amdgpu_pm4::{Family, GpuAddress, descriptor::KernelDescriptor, pm4::AcquireMem};
+mod kernels;
+mod queue;
+
+pub use kernels::*;
+pub use queue::*;
+
+use amdgpu_pm4::{Family, GpuAddress, queue::AmdSignal};
 use kfd::{Errno, Fd, Host, uapi::*};
-use rt_core::code::{self, CodeObject};
 use sim_device::{Config, Rule, SimHost, Verdict};
-use std::cell::Cell;
 use std::ptr::NonNull;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
@@ -17,14 +19,8 @@ pub const HOST: u32 = GTT | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT | KFD_IOC_ALLOC_MEM
 pub const PRIVATE_VRAM: u32 = KFD_IOC_ALLOC_MEM_FLAGS_VRAM | WRITABLE | EXECUTABLE;
 pub const VRAM: u32 = PRIVATE_VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC;
 
-pub const AQL: u32 = KFD_IOC_QUEUE_TYPE_COMPUTE_AQL;
-pub const PM4: u32 = KFD_IOC_QUEUE_TYPE_COMPUTE;
-pub const SDMA: u32 = KFD_IOC_QUEUE_TYPE_SDMA;
-
 pub const TARGETS: [&str; 7] =
     ["gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"];
-pub const TEST_KERNELS: &[u8] = include_bytes!("../../../../rt-core/tests/kernels/tests.hipfb");
-pub const BUILTIN_KERNELS: &[u8] = include_bytes!("../../../../rt-core/kernels/builtin.hipfb");
 
 pub fn config(gpus: &str) -> Config {
     Config { deterministic: true, trace: true, ..gpus.parse().unwrap() }
@@ -268,154 +264,6 @@ impl Rig {
         };
         Signal { address: gpu(self.holding(&fields)), event }
     }
-
-    /// All that a queue needs, not yet created.
-    pub fn plan(&self, queue_type: u32) -> Plan {
-        let (ring, control) = (self.holding(&[Slot::EMPTY; 0]), self.buffer(4096, HOST));
-        let (inactive, error) = (self.signal(), self.signal());
-        [inactive, error].iter().for_each(|signal| signal.set(0));
-        let mut args = CreateQueueArgs {
-            ring_base_address: ring,
-            ring_size: 4096,
-            write_pointer_address: control + 56,
-            read_pointer_address: control + 128,
-            gpu_id: self.ids[0],
-            queue_type,
-            queue_percentage: 100,
-            queue_priority: 7,
-            ..Default::default()
-        };
-        if matches!(queue_type, AQL | PM4) {
-            (args.eop_buffer_address, args.eop_buffer_size) =
-                (self.buffer(4096, PRIVATE_VRAM), 4096);
-            self.add_save_area(&mut args, error);
-        }
-        if queue_type == AQL {
-            poke(ring, &[Slot::EMPTY; 64]);
-            let mut queue = AmdQueue::new_zeroed();
-            (queue.hsa_queue.base_address, queue.hsa_queue.size) = (gpu(ring), 64);
-            (queue.group_segment_aperture_base_hi, queue.private_segment_aperture_base_hi) =
-                (1 << 16, 2 << 16);
-            queue.max_cu_id = self.cus() - 1;
-            queue.max_wave_id =
-                self.property("max_waves_per_simd") * self.property("simd_per_cu") - 1;
-            queue.read_dispatch_id_field_base_byte_offset = 128;
-            queue.queue_properties =
-                AmdQueue::PROPERTY_IS_PTR64 | AmdQueue::PROPERTY_ENABLE_PROFILING;
-            queue.queue_inactive_signal = inactive.address;
-            poke(control, &queue);
-        }
-        Plan { args, control, inactive, error }
-    }
-
-    fn add_save_area(&self, args: &mut CreateQueueArgs, error: Signal) {
-        let (size, xccs) = (self.property("cwsr_size"), self.property("num_xcc"));
-        let waves = self.cus() / xccs * if self.family() == Family::Gfx9 { 40 } else { 32 };
-        let waves = waves.min(self.property("array_count") / xccs * 512);
-        let area = self.buffer(u64::from((size + waves * 32) * xccs).next_multiple_of(4096), GTT);
-        for xcc in 0..xccs {
-            let header = ContextSaveAreaHeader {
-                debug_offset: (xccs - xcc) * size,
-                debug_size: waves * 32 * xccs,
-                err_payload_addr: error.address.get() + 8,
-                err_event_id: error.event,
-                ..Default::default()
-            };
-            poke(area + u64::from(xcc * size), &header);
-        }
-        (args.ctx_save_restore_address, args.ctx_save_restore_size) = (area, size);
-        args.ctl_stack_size = self.property("ctl_stack_size");
-    }
-
-    pub fn create(&self, mut plan: Plan) -> Result<Queue, Errno> {
-        plan.args = self.ioctl(plan.args)?;
-        let offset = plan.args.doorbell_offset;
-        let doorbells = self.mmap(self.reserve(8192), 8192, self.kfd, offset & !0x1fff)?;
-        Ok(Queue { plan, doorbell: doorbells + (offset & 0x1fff), write: Cell::new(0) })
-    }
-
-    pub fn queue(&self, queue_type: u32) -> Queue {
-        self.create(self.plan(queue_type)).unwrap()
-    }
-
-    /// A percentage of 0 suspends the queue.
-    pub fn update(&self, queue: &Queue, queue_percentage: u32, queue_priority: u32) {
-        let CreateQueueArgs { ring_base_address, queue_id, ring_size, .. } = queue.plan.args;
-        let update = UpdateQueueArgs {
-            ring_base_address,
-            queue_id,
-            ring_size,
-            queue_percentage,
-            queue_priority,
-        };
-        self.ioctl(update).unwrap();
-    }
-
-    pub fn set_mask(&self, queue: &Queue, mask: u32) -> Result<(), Errno> {
-        let (queue_id, cu_mask_ptr) = (queue.plan.args.queue_id, self.holding(&mask));
-        self.ioctl(SetCuMaskArgs { queue_id, num_cu_mask: 32, cu_mask_ptr }).map(drop)
-    }
-
-    /// Loads kernels, and leaves the instruction cache as it is.
-    pub fn upload(&self, bundle: &[u8]) -> Kernels {
-        let target = self.config.gpus[0].arch.name().parse().unwrap();
-        let elf = code::select(bundle, target).unwrap();
-        let object = CodeObject::parse(&elf).unwrap();
-        let mut image = vec![0; object.load_size()];
-        let base = self
-            .buffer(image.len() as u64, if self.config.gpus[0].small_bar { HOST } else { VRAM });
-        object.load(&elf, &mut image, gpu(base)).unwrap();
-        poke(base, &*image);
-        Kernels { object, base }
-    }
-
-    /// A vendor packet that runs PM4.
-    pub fn vendor_packet(&self, words: &[u32], signal: GpuAddress) -> Pm4Indirect {
-        Pm4Indirect::new(Fences::NONE, gpu(self.holding(words)), words.len() as u32, signal)
-            .unwrap()
-    }
-
-    pub fn invalidate_code(&self) -> Vec<u32> {
-        let acquire =
-            AcquireMem::invalidate_code(self.family(), GpuAddress::NULL, AcquireMem::EVERYTHING);
-        acquire.encode().unwrap().to_vec()
-    }
-
-    /// An AQL queue, and kernels that are ready to run on it.
-    pub fn ready(&self, bundle: &[u8]) -> (Queue, Kernels) {
-        let (queue, kernels) = (self.queue(AQL), self.upload(bundle));
-        queue.push(self.vendor_packet(&self.invalidate_code(), GpuAddress::NULL));
-        self.host.settle();
-        (queue, kernels)
-    }
-
-    /// A dispatch of one work-item. Each argument takes eight bytes.
-    pub fn dispatch(&self, kernels: &Kernels, name: &str, arguments: &[u64]) -> KernelDispatch {
-        let object = kernels.descriptor(name);
-        let descriptor: KernelDescriptor = peek(object);
-        KernelDispatch {
-            kernarg_address: gpu(self.holding(arguments)),
-            private_segment_size: descriptor.private_segment_fixed_size,
-            group_segment_size: descriptor.group_segment_fixed_size,
-            ..KernelDispatch::new(Fences::SYSTEM, gpu(object))
-        }
-    }
-}
-
-pub struct Kernels {
-    object: CodeObject,
-    base: u64,
-}
-
-impl Kernels {
-    pub fn descriptor(&self, name: &str) -> u64 {
-        self.base + self.object.kernel(name).unwrap().descriptor_offset
-    }
-
-    pub fn entry(&self, name: &str) -> u64 {
-        let address = self.descriptor(name);
-        peek::<KernelDescriptor>(address).entry(gpu(address)).get()
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -431,68 +279,5 @@ impl Signal {
 
     pub fn set(&self, value: i64) {
         poke(self.address.get() + 8, &value);
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Plan {
-    pub args: CreateQueueArgs,
-    /// The `amd_queue_t`.
-    pub control: u64,
-    pub inactive: Signal,
-    /// Its value is the queue's error word.
-    pub error: Signal,
-}
-
-impl Plan {
-    pub fn edit(&self, edit: impl FnOnce(&mut AmdQueue)) {
-        let mut queue = peek(self.control);
-        edit(&mut queue);
-        poke(self.control, &queue);
-    }
-}
-
-pub struct Queue {
-    pub plan: Plan,
-    pub doorbell: u64,
-    /// The write pointer, in the queue's own unit.
-    pub write: Cell<u64>,
-}
-
-impl Queue {
-    pub fn read_pointer(&self) -> u64 {
-        peek(self.plan.args.read_pointer_address)
-    }
-
-    pub fn advance(&self, by: u64) {
-        self.write.set(self.write.get() + by);
-        poke(self.plan.args.write_pointer_address, &self.write.get());
-    }
-
-    pub fn slot(&self, index: u64) -> u64 {
-        self.plan.args.ring_base_address + index % 64 * 64
-    }
-
-    /// Writes an AQL packet without ringing.
-    pub fn place(&self, packet: impl Into<Slot>) {
-        let (Slot(words), slot) = (packet.into(), self.slot(self.write.get()));
-        poke(slot + 4, &words[1..]);
-        poke(slot, &words[0]);
-        self.advance(1);
-    }
-
-    pub fn push(&self, packet: impl Into<Slot>) {
-        self.place(packet);
-        poke(self.doorbell, &(self.write.get() - 1));
-    }
-
-    /// Submits PM4 or SDMA packets.
-    pub fn submit(&self, words: &[u32]) {
-        let unit = if self.plan.args.queue_type == PM4 { 1 } else { 4 };
-        for word in words {
-            poke(self.plan.args.ring_base_address + self.write.get() / unit % 1024 * 4, word);
-            self.advance(unit);
-        }
-        poke(self.doorbell, &self.write.get());
     }
 }
