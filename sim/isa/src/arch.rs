@@ -48,7 +48,7 @@ impl Arch {
 
     /// Whether waves may have 32 lanes.
     pub const fn has_wave32(self) -> bool {
-        !matches!(self.generation(), Generation::Gfx9)
+        !matches!(self.family(), Family::Gfx9)
     }
 
     /// Whether hardware, not the kernel's prologue, works out where a wave's scratch is.
@@ -56,33 +56,15 @@ impl Arch {
         !matches!(self, Self::Gfx90a | Self::Gfx1030)
     }
 
-    /// The layout of its descriptors.
+    /// The layout of its instructions and descriptors.
     pub const fn family(self) -> Family {
-        match self.generation() {
-            Generation::Gfx9 => Family::Gfx9,
-            Generation::Gfx10 => Family::Gfx10,
-            Generation::Gfx11 => Family::Gfx11,
-            Generation::Gfx12 => Family::Gfx12,
-        }
-    }
-
-    pub(crate) const fn generation(self) -> Generation {
         match self {
-            Self::Gfx90a | Self::Gfx942 | Self::Gfx950 => Generation::Gfx9,
-            Self::Gfx1030 => Generation::Gfx10,
-            Self::Gfx1100 | Self::Gfx1151 => Generation::Gfx11,
-            Self::Gfx1201 => Generation::Gfx12,
+            Self::Gfx90a | Self::Gfx942 | Self::Gfx950 => Family::Gfx9,
+            Self::Gfx1030 => Family::Gfx10,
+            Self::Gfx1100 | Self::Gfx1151 => Family::Gfx11,
+            Self::Gfx1201 => Family::Gfx12,
         }
     }
-}
-
-/// Instruction sets that lay out their instructions alike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Generation {
-    Gfx9,
-    Gfx10,
-    Gfx11,
-    Gfx12,
 }
 
 /// The number of lanes in a wave.

@@ -1,7 +1,8 @@
 //! The state in which a wave starts, as "Initial Kernel Execution State" in LLVM's AMDGPU guide
 //! describes it.
 
-use crate::arch::Generation;
+use amdgpu_pm4::Family;
+
 use crate::lanes::{Row, vectorised};
 use crate::operand::sgpr;
 use crate::wave::{Mode, VgprFile, Wave, active_halves};
@@ -46,9 +47,9 @@ impl Dispatch {
         let granules = field(self.rsrc1, 0, 6) as u16 + 1;
         let halves = self.wave_size.halves() as u16;
         // From gfx10.3 on, hardware allocates in larger steps than RSRC1 counts in.
-        let (count, first_agpr) = match self.arch.generation() {
-            Generation::Gfx9 => (granules * 8, (field(self.rsrc3, 0, 6) as u16 + 1) * 4),
-            Generation::Gfx10 => ((granules * 8).next_multiple_of(16) / halves, u16::MAX),
+        let (count, first_agpr) = match self.arch.family() {
+            Family::Gfx9 => (granules * 8, (field(self.rsrc3, 0, 6) as u16 + 1) * 4),
+            Family::Gfx10 => ((granules * 8).next_multiple_of(16) / halves, u16::MAX),
             _ => ((granules * 8).next_multiple_of(24) / halves, u16::MAX),
         };
         Wave::new(self.wave_size, VgprFile::new(self.wave_size, count, first_agpr))
@@ -86,7 +87,7 @@ impl Dispatch {
         let architected = enabled(0) && self.arch.has_architected_scratch();
         wave.flat_scratch =
             if architected { self.scratch.base.wrapping_add(scratch_offset) } else { 0 };
-        if self.arch.generation() == Generation::Gfx9 {
+        if self.arch.family() == Family::Gfx9 {
             wave.set_sgpr_pair(sgpr::FLAT_SCRATCH, wave.flat_scratch);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use crate::GlobalWaveSync;
 
@@ -68,7 +69,7 @@ impl Window {
     }
 
     /// Where `address..address + len` is, if the window holds all of it and allows the access.
-    pub fn locate(&self, address: u64, len: u64, write: bool) -> Option<*mut u8> {
+    pub(crate) fn locate(&self, address: u64, len: u64, write: bool) -> Option<*mut u8> {
         self.allows(address, len, write).then(|| self.pointer(address))
     }
 
@@ -121,6 +122,33 @@ pub enum AtomicWidth {
     U32,
     /// Eight bytes.
     U64,
+}
+
+impl AtomicWidth {
+    /// 4 or 8.
+    pub const fn bytes(self) -> usize {
+        match self {
+            Self::U32 => 4,
+            Self::U64 => 8,
+        }
+    }
+
+    /// Atomically replaces the value at `cell` with `update(old)`, and returns `old`.
+    ///
+    /// # Safety
+    /// `cell` must be aligned and writable for this width.
+    #[inline]
+    pub unsafe fn update(self, cell: *mut u8, update: &dyn Fn(u64) -> u64) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::U32 => AtomicU32::from_ptr(cell.cast())
+                    .update(SeqCst, SeqCst, |old| update(old.into()) as u32)
+                    .into(),
+                Self::U64 => AtomicU64::from_ptr(cell.cast()).update(SeqCst, SeqCst, update),
+            }
+        }
+    }
 }
 
 /// A shader's cache instruction.

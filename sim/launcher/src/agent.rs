@@ -123,10 +123,8 @@ impl Agent {
         mut old: u64,
         update: &dyn Fn(u64) -> u64,
     ) -> Result<u64, Errno> {
-        let (bytes, mask) = match width {
-            AtomicWidth::U32 => (4, u32::MAX.into()),
-            AtomicWidth::U64 => (8, u64::MAX),
-        };
+        let bytes = width.bytes() as u32;
+        let mask = u64::MAX >> (64 - 8 * bytes);
         let update = |old| update(old) & mask;
         let ask = |operation: Operation, value, replacement| {
             let operation = operation as u32;

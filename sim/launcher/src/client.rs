@@ -95,7 +95,7 @@ impl Client for AddressSpace {
         update: &dyn Fn(u64) -> u64,
     ) -> Result<u64, Errno> {
         let _alone = self.atomics.lock().unwrap();
-        let (len, mut old) = (if width == AtomicWidth::U32 { 4 } else { 8 }, [0; 8]);
+        let (len, mut old) = (width.bytes(), [0; 8]);
         self.read(address, &mut old[..len])?;
         let old = u64::from_le_bytes(old);
         if let Some(Ok(agent)) = self.agent.get() {

@@ -1,6 +1,6 @@
 //! This process as the driver's client: its memory, descriptors and reservations.
 
-use crate::memory::{Buffer, Place, Ranges, bytes_of};
+use crate::memory::{Buffer, Ranges};
 use crate::{Client, FileId, OpenFile};
 use kfd::Errno;
 use rustix::thread::futex;
@@ -95,12 +95,10 @@ impl Client for Local {
         // SAFETY: Faulting a page in for writing changes no contents.
         let writable = unsafe {
             let page = (address & !(crate::memory::PAGE - 1)) as *mut c_void;
-            libc::madvise(page, bytes_of(width), libc::MADV_POPULATE_WRITE) == 0
+            libc::madvise(page, width.bytes(), libc::MADV_POPULATE_WRITE) == 0
         };
         // SAFETY: The address is aligned and writable, and the client lent it to the GPU.
-        writable
-            .then(|| unsafe { Place::update_at(address as _, width, update) })
-            .ok_or(Errno::EFAULT)
+        writable.then(|| unsafe { width.update(address as _, update) }).ok_or(Errno::EFAULT)
     }
 
     fn file(&self, fd: i32) -> Option<FileId> {

@@ -1,9 +1,8 @@
 //! Buffer objects and the memory behind them.
 
-use super::bytes_of;
 use crate::{Client, FileId};
 use kfd::{Errno, uapi::*};
-use rustix::fs::{self, FallocateFlags, MemfdFlags};
+use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 use sim_isa::AtomicWidth;
 use std::os::fd::OwnedFd;
@@ -20,8 +19,10 @@ pub(crate) struct SparseFile {
 impl SparseFile {
     pub fn new(name: &str, size: u64) -> Result<Self, Errno> {
         let create = || {
-            let fd = fs::memfd_create(name, MemfdFlags::CLOEXEC)?;
+            let fd = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
             fs::ftruncate(&fd, size)?;
+            // Clients hold this file too, and shrinking it would take pages from under our mappings.
+            fs::fcntl_add_seals(&fd, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
             Ok(Self { id: FileId(fs::fstat(&fd)?.st_ino), fd })
         };
         create().map_err(|error: rustix::io::Errno| Errno(error.raw_os_error()))
@@ -121,34 +122,13 @@ impl Place {
         width: AtomicWidth,
         update: &dyn Fn(u64) -> u64,
     ) -> Result<u64, Errno> {
-        if !self.address().is_multiple_of(bytes_of(width) as u64) {
+        if !self.address().is_multiple_of(width.bytes() as u64) {
             return Err(Errno::EFAULT);
         }
         match self.pointer() {
             // SAFETY: A local place is in a live buffer, and this one is aligned.
-            Some(pointer) => Ok(unsafe { Self::update_at(pointer, width, update) }),
+            Some(pointer) => Ok(unsafe { width.update(pointer, update) }),
             None => client.update(self.address(), width, update),
-        }
-    }
-
-    /// # Safety
-    ///
-    /// `pointer` is aligned and writable for `width`.
-    pub unsafe fn update_at(
-        pointer: *mut u8,
-        width: AtomicWidth,
-        update: &dyn Fn(u64) -> u64,
-    ) -> u64 {
-        // SAFETY: The caller's promise.
-        unsafe {
-            match width {
-                AtomicWidth::U32 => AtomicU32::from_ptr(pointer.cast())
-                    .update(SeqCst, SeqCst, |old| update(old.into()) as u32)
-                    .into(),
-                AtomicWidth::U64 => {
-                    AtomicU64::from_ptr(pointer.cast()).update(SeqCst, SeqCst, update)
-                }
-            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! How the engines reach one process's memory from one GPU.
 
 use super::cache::{LINE, Request};
-use super::{Buffer, Caches, Place, ReadAhead, Svm, Vm, bytes_of};
+use super::{Buffer, Caches, Place, ReadAhead, Svm, Vm};
 use crate::{Client, GpuConfig};
 use amdgpu_pm4::cache::CacheActions;
 use kfd::{Errno, uapi::*};
@@ -244,7 +244,7 @@ impl Memory for ShaderBus<'_, '_> {
         }
         let result = match &mut self.bus.caches {
             Some(caches) if request.stays_in_l2() => {
-                let (len, mut old) = (bytes_of(width), 0u64);
+                let (len, mut old) = (width.bytes(), 0u64);
                 caches
                     .read(request, &mut old.as_mut_bytes()[..len])
                     .and_then(|_| caches.write(request, &update(old).as_bytes()[..len]))

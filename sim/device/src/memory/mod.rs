@@ -14,7 +14,6 @@ pub(crate) use ranges::Ranges;
 pub(crate) use read_ahead::ReadAhead;
 pub(crate) use svm::{Svm, SvmRange};
 
-use sim_isa::AtomicWidth;
 use std::sync::Arc;
 
 pub(crate) const PAGE: u64 = kfd::PAGE_SIZE as u64;
@@ -38,12 +37,5 @@ pub(crate) struct Mapping {
 impl Mapping {
     pub fn place(&self, address: u64) -> Place {
         self.buffer.place.plus(address.wrapping_sub(self.origin))
-    }
-}
-
-pub(crate) fn bytes_of(width: AtomicWidth) -> usize {
-    match width {
-        AtomicWidth::U32 => 4,
-        AtomicWidth::U64 => 8,
     }
 }

@@ -79,6 +79,16 @@ fn k3_a_child_cannot_use_its_parents_files() {
     assert_eq!((machine.usage(), machine.file_kind(kfd)), (Usage::default(), None));
 }
 
+/// The next touch of a page that had gone would kill the simulator with SIGBUS.
+#[test]
+fn a_client_cannot_truncate_a_device_node() {
+    let process = Machine::new(config("gfx1100")).unwrap().attach(Arc::new(Neighbour::default()));
+    for path in config("gfx1100").device_nodes() {
+        let node = std::fs::File::from(process.open(&path).unwrap().memfd);
+        assert!(node.set_len(0).is_err(), "{path}");
+    }
+}
+
 #[test]
 fn k11_waits_park_and_two_without_ages_are_one_too_many() {
     let (machine, client) =

@@ -2,10 +2,11 @@
 
 use amdgpu_pm4::image::Geometry;
 
+use amdgpu_pm4::Family::*;
+
 use super::reader::Reader;
 use super::{Encoding, Result};
 use crate::DecodeError;
-use crate::arch::Generation::*;
 use crate::instruction::{Axes, Image};
 use crate::semantics::{Components, Half, ImageOp};
 
@@ -22,7 +23,7 @@ const DIMENSIONS: [Geometry; 6] = [
 impl Reader {
     pub fn image(&mut self, encoding: Encoding, op: ImageOp) -> Result<Image> {
         let is_vsample = encoding == Encoding::Sample;
-        let (dimension, unnormalized, d16, refused): (_, _, _, &[_]) = match self.generation {
+        let (dimension, unnormalized, d16, refused): (_, _, _, &[_]) = match self.family {
             Gfx9 => (None, self.flag(12), 63, &[15, 17]),
             Gfx10 => (Some(3), self.flag(12), 63, &[15, 16, 17, 62]),
             Gfx11 => (Some(2), self.flag(7), 17, &[15, 16, 53, 54]),
@@ -36,10 +37,10 @@ impl Reader {
             Some(Some(&geometry)) => Axes::Given(geometry),
             Some(None) => return Err(DecodeError::Unimplemented("multisampled images")),
         };
-        let (mask, data, resource, sampler) = match self.generation {
+        let (mask, data, resource, sampler) = match self.family {
             Gfx12 => (self.byte(25, 22), self.field(39, 32), self.byte(47, 41), self.byte(61, 55)),
-            generation => {
-                let at = if generation == Gfx11 { 58 } else { 53 };
+            family => {
+                let at = if family == Gfx11 { 58 } else { 53 };
                 let [resource, sampler] = [48, at].map(|at| 4 * self.byte(at + 4, at));
                 (self.byte(11, 8), self.field(47, 40), resource, sampler)
             }
@@ -50,7 +51,7 @@ impl Reader {
         }
         let half = self.flag(d16).then_some(Half::Low);
         let components = Components { mask: if is_gather { 0xf } else { mask }, half };
-        let accumulator = self.generation == Gfx9 && self.flag(16);
+        let accumulator = self.family == Gfx9 && self.flag(16);
         let count = match axes {
             Axes::Given(geometry) => Image::address_count(op, geometry),
             Axes::Described { .. } => 1,
@@ -78,7 +79,7 @@ impl Reader {
         is_vsample: bool,
         count: usize,
     ) -> Result<([u16; Image::MAX_ADDRESSES], u8)> {
-        let (extra_dwords, fields): (u8, &[u32]) = match self.generation {
+        let (extra_dwords, fields): (u8, &[u32]) = match self.family {
             Gfx12 if is_vsample => (0, &[64, 72, 80, 88]),
             Gfx12 => (0, &[64, 72, 80, 88, 56]),
             Gfx11 if self.flag(0) => (1, &[32, 64, 72, 80, 88]),

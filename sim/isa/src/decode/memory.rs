@@ -1,8 +1,9 @@
 //! SMEM, DS, FLAT and MUBUF.
 
+use amdgpu_pm4::Family::*;
+
 use super::reader::Reader;
 use super::{Encoding, Result};
-use crate::arch::Generation::*;
 use crate::instruction::{Buffer, CachePolicy, Flat, Lds, Segment, Smem, VectorAccess};
 use crate::operand::{Operand, Type};
 use crate::semantics::{LdsOp, SmemOp, Transfer};
@@ -15,7 +16,7 @@ impl Reader {
     pub fn cache_policy(&self, encoding: Encoding) -> CachePolicy {
         let flags = |bits: [Option<u32>; 3]| bits.map(|bit| bit.is_some_and(|bit| self.flag(bit)));
         // glc, slc, and the third that each generation adds.
-        let [glc, slc, third] = match (encoding, self.generation) {
+        let [glc, slc, third] = match (encoding, self.family) {
             (Encoding::Smem, Gfx12) => {
                 return CachePolicy::Gfx12 { hint: self.byte(24, 23), scope: self.byte(22, 21) };
             }
@@ -33,7 +34,7 @@ impl Reader {
             (_, Gfx10) => flags([16, 17, 12].map(Some)),
             (_, Gfx11) => flags([14, 15, 13].map(Some)),
         };
-        match self.generation {
+        match self.family {
             Gfx9 if self.arch == Arch::Gfx90a || encoding == Encoding::Smem => {
                 CachePolicy::Gfx90a { glc, slc, scc: third }
             }
@@ -45,13 +46,13 @@ impl Reader {
 
     pub fn smem(&mut self, op: SmemOp) -> Result<Smem> {
         let register = self.sgpr(self.field(63, 57));
-        let immediate = self.signed(if self.generation == Gfx12 { 55 } else { 52 }, 32);
-        let (register_offset, offset) = match (self.generation, self.flag(17), self.flag(14)) {
+        let immediate = self.signed(if self.family == Gfx12 { 55 } else { 52 }, 32);
+        let (register_offset, offset) = match (self.family, self.flag(17), self.flag(14)) {
             (Gfx9, true, false) => (Operand::Null, Some(immediate)),
             (Gfx9, true, true) => (register, Some(immediate)),
             (Gfx9, false, true) => (register, None),
             (Gfx9, false, false) => (self.sgpr(self.field(38, 32)), None),
-            _ => (register, (immediate != 0 || self.generation == Gfx12).then_some(immediate)),
+            _ => (register, (immediate != 0 || self.family == Gfx12).then_some(immediate)),
         };
         Ok(Smem {
             op,
@@ -65,8 +66,8 @@ impl Reader {
 
     pub fn lds(&mut self, op: LdsOp) -> Result<Lds> {
         let is_gws = matches!(op, LdsOp::Gws(_));
-        self.refuse(self.flag(if self.generation == Gfx9 { 16 } else { 17 }) && !is_gws, "GDS")?;
-        let accumulator = self.generation == Gfx9 && self.flag(25);
+        self.refuse(self.flag(if self.family == Gfx9 { 16 } else { 17 }) && !is_gws, "GDS")?;
+        let accumulator = self.family == Gfx9 && self.flag(25);
         let [dst, address, data0, data1] = op.dwords();
         Ok(Lds {
             op,
@@ -86,7 +87,7 @@ impl Reader {
             Encoding::Global => Segment::Global,
             _ => Segment::Flat,
         };
-        let (offset, [address, data, dst, scalar]) = match self.generation {
+        let (offset, [address, data, dst, scalar]) = match self.family {
             Gfx12 => (self.signed(95, 72), [64, 55, 32, 0]),
             Gfx10 => (self.signed(11, 0), [32, 40, 56, 48]),
             _ => (self.signed(12, 0), [32, 40, 56, 48]),
@@ -117,15 +118,15 @@ impl Reader {
     }
 
     pub fn buffer(&mut self, transfer: Transfer) -> Result<Buffer> {
-        let (by_offset, by_index, texture_fail) = match self.generation {
+        let (by_offset, by_index, texture_fail) = match self.family {
             Gfx9 => (12, 13, None),
             Gfx10 => (12, 13, Some(55)),
             Gfx11 => (54, 55, Some(53)),
             Gfx12 => (62, 63, Some(22)),
         };
         self.refuse(texture_fail.is_some_and(|bit| self.flag(bit)), "the tfe modifier")?;
-        self.refuse(self.generation <= Gfx10 && self.flag(16), "loads into LDS")?;
-        let (offset, address, data, resource, scalar_offset) = match self.generation {
+        self.refuse(self.family <= Gfx10 && self.flag(16), "loads into LDS")?;
+        let (offset, address, data, resource, scalar_offset) = match self.family {
             Gfx12 => {
                 (self.signed(95, 72), self.field(71, 64), 32, self.byte(47, 41), self.field(6, 0))
             }
@@ -154,7 +155,7 @@ impl Reader {
         offset: i32,
     ) -> VectorAccess {
         let policy = self.cache_policy(encoding);
-        let accumulator = self.generation == Gfx9 && self.flag(55);
+        let accumulator = self.family == Gfx9 && self.flag(55);
         let mut register = |at: u32, dwords| self.vgpr(self.field(at + 7, at), dwords, accumulator);
         VectorAccess {
             transfer,

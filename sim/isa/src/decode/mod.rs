@@ -10,7 +10,8 @@ mod vector;
 
 pub use table::{Encoding, Opcode};
 
-use crate::arch::Generation::*;
+use amdgpu_pm4::Family::*;
+
 use crate::instruction::{Body, Instruction};
 use crate::semantics::Operation;
 use crate::{Arch, DecodeError};
@@ -60,7 +61,7 @@ impl Reader {
             2 => Ok(Global),
             _ => Err(self.invalid()),
         };
-        let (encoding, (high, low), size) = match (self.field(31, 26), self.generation) {
+        let (encoding, (high, low), size) = match (self.field(31, 26), self.family) {
             (0b011111, _) if self.flag(25) => (Vop1, (16, 9), 4),
             (0b011111, _) => (Vopc, (24, 17), 4),
             (0..0b100000, _) => (Vop2, (30, 25), 4),

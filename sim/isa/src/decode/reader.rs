@@ -1,7 +1,8 @@
 //! An instruction's bits, and the operands that they encode.
 
+use amdgpu_pm4::Family;
+
 use super::Result;
-use crate::arch::Generation;
 use crate::operand::{FIRST_AGPR, INLINE_FLOATS, Operand, Special, Type, sgpr};
 use crate::{Arch, DecodeError, Instruction};
 
@@ -13,7 +14,7 @@ pub const FIRST_VGPR: u32 = 256;
 
 pub struct Reader {
     pub arch: Arch,
-    pub generation: Generation,
+    pub family: Family,
     bits: u128,
     available: usize,
     /// The size of the encoding proper, after which a literal or an extension may come.
@@ -27,16 +28,9 @@ impl Reader {
         let available = bytes.len().min(Instruction::MAX_SIZE);
         let mut padded = [0; 16];
         padded[..available].copy_from_slice(&bytes[..available]);
-        let (generation, bits) = (arch.generation(), u128::from_le_bytes(padded));
-        let mut reader = Self {
-            arch,
-            generation,
-            bits,
-            available,
-            fixed_size: 0,
-            size: 0,
-            register_ends: [0; 2],
-        };
+        let (family, bits) = (arch.family(), u128::from_le_bytes(padded));
+        let mut reader =
+            Self { arch, family, bits, available, fixed_size: 0, size: 0, register_ends: [0; 2] };
         reader.need(4)?;
         Ok(reader)
     }
@@ -89,7 +83,7 @@ impl Reader {
     /// A 7-bit scalar register code.
     pub fn sgpr(&self, code: u32) -> Operand {
         // gfx11 swapped the codes of M0 and null.
-        match (code, self.generation >= Generation::Gfx11) {
+        match (code, self.family >= Family::Gfx11) {
             (124, true) | (125, false) => Operand::Null,
             (125, true) => Operand::Sgpr(sgpr::M0),
             _ => Operand::Sgpr(code as u8 & 0x7f),
@@ -111,7 +105,7 @@ impl Reader {
             252 => Operand::Special(Special::ExecIsZero),
             253 => Operand::Special(Special::Scc),
             // gfx9 has no literal after an encoding of two dwords.
-            LITERAL if self.generation > Generation::Gfx9 || self.fixed_size == 4 => {
+            LITERAL if self.family > Family::Gfx9 || self.fixed_size == 4 => {
                 let at = self.extra_dword()?;
                 Operand::Literal(of.literal(self.field(at + 31, at)))
             }

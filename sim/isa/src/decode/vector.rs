@@ -1,9 +1,10 @@
 //! The vector ALU's encodings, with their SDWA and DPP extensions.
 
+use amdgpu_pm4::Family::*;
+
 use super::reader::{FIRST_VGPR, LITERAL, Reader};
 use super::{Encoding, Opcode, Result, operation};
 use crate::WaveSize;
-use crate::arch::Generation::*;
 use crate::instruction::{Dpp, DppPattern, Extension, Modifiers, Rest, Sdwa, Vector};
 use crate::operand::{Operand, Type, sgpr};
 use crate::semantics::{Behaviour, MatrixFamily, Operation, SourceLayout, VectorOp};
@@ -61,10 +62,10 @@ impl Reader {
             dst: self.field(24, 17),
             sources: vec![self.field(8, 0), FIRST_VGPR + self.field(16, 9)],
             modifiers: Modifiers { op_sel_hi: 0b111, ..Modifiers::default() },
-            true16: self.generation >= Gfx11 && !op.is_packed(),
+            true16: self.family >= Gfx11 && !op.is_packed(),
             ..Fields::default()
         };
-        if fields.sources[0] == SDWA && self.generation <= Gfx10 {
+        if fields.sources[0] == SDWA && self.family <= Gfx10 {
             self.sdwa(&mut fields, opcode.encoding == Encoding::Vopc)?;
         } else if fields.sources[0] == DPP16 {
             fields.modifiers.neg = self.two_flags(52, 54);
@@ -79,7 +80,7 @@ impl Reader {
         let (neg, abs, clamp) = (self.byte(63, 61), self.byte(10, 8), self.flag(15));
         let modifiers = Modifiers { neg, abs, clamp, ..Modifiers::default() };
         let mut fields = Fields { dst: self.field(7, 0), sources, modifiers, ..Fields::default() };
-        if self.generation >= Gfx11 {
+        if self.family >= Gfx11 {
             self.dpp(&mut fields)?;
         }
         Ok(fields)
@@ -148,7 +149,7 @@ impl Reader {
 
     fn dpp(&mut self, fields: &mut Fields) -> Result<()> {
         let code = fields.sources[0];
-        let eight = matches!(code, DPP8 | DPP8_FETCH_INACTIVE) && self.generation >= Gfx10;
+        let eight = matches!(code, DPP8 | DPP8_FETCH_INACTIVE) && self.family >= Gfx10;
         if code != DPP16 && !eight {
             return Ok(());
         }
@@ -168,7 +169,7 @@ impl Reader {
                 row_mask: self.byte(at + 31, at + 28),
                 bank_mask: self.byte(at + 27, at + 24),
                 bound_control: self.flag(at + 19),
-                fetch_inactive: self.flag(at + 18) && self.generation >= Gfx10,
+                fetch_inactive: self.flag(at + 18) && self.family >= Gfx10,
             }
         }));
         Ok(())
@@ -177,7 +178,7 @@ impl Reader {
     fn dpp_pattern(&self, control: u32) -> Result<DppPattern> {
         use DppPattern::*;
         let count = control as u8 & 0xf;
-        Ok(match (control, self.generation == Gfx9) {
+        Ok(match (control, self.family == Gfx9) {
             (..=0xff, _) => Quad(control as u8),
             (0x101..=0x10f, _) => RowShiftLeft(count),
             (0x111..=0x11f, _) => RowShiftRight(count),
@@ -212,7 +213,7 @@ impl Reader {
                 self.operand(op, Modifiers::DST, FIRST_VGPR + fields.dst, of, &mut fields)?
             }
         };
-        let only_exec = op.writes_exec && self.generation >= Gfx10;
+        let only_exec = op.writes_exec && self.family >= Gfx10;
         let mask_dst = match fields.mask_dst {
             _ if !op.writes_mask() || only_exec || op.uniform => Operand::Null,
             Some(code) => self.sgpr(code),

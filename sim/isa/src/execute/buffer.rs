@@ -1,9 +1,10 @@
 //! Buffer instructions, and the descriptors that they read.
 
+use amdgpu_pm4::Family;
+
 use super::memory::access_of;
 use super::texels::Route;
 use super::{Core, Result, transfer};
-use crate::arch::Generation;
 use crate::instruction::Buffer;
 use crate::lanes::{LANES, Row, lanes_where, vectorised};
 use crate::semantics::TypedOp;
@@ -65,9 +66,9 @@ impl Resource {
 impl Core<'_, '_> {
     pub(super) fn resource(&self, first: u8) -> Resource {
         let word = |index: u8| self.wave.sgpr(first + index);
-        let generation = self.dispatch.arch.generation();
+        let family = self.dispatch.arch.family();
         let element = match word(1) >> 30 {
-            mode if generation >= Generation::Gfx11 => (mode != 0).then(|| 2 << mode),
+            mode if family >= Family::Gfx11 => (mode != 0).then(|| 2 << mode),
             mode => (mode >= 2).then_some(4),
         };
         Resource {
@@ -76,7 +77,7 @@ impl Core<'_, '_> {
             records: word(2).into(),
             swizzle: element.map(|element| (element, 8 << (word(3) >> 21 & 3))),
             adds_lane: word(3) >> 23 & 1 == 1,
-            bounds: (generation > Generation::Gfx9).then(|| word(3) >> 28 & 3),
+            bounds: (family > Family::Gfx9).then(|| word(3) >> 28 & 3),
         }
     }
 

@@ -1,8 +1,5 @@
 //! Reaches the device's memory: straight through a window where there is one, else by asking.
 
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
-
 use super::transfer::{self, Data, Port};
 use super::{Result, violation};
 use crate::lanes::{LANES, lanes_in, lanes_where, vectorised_into};
@@ -148,14 +145,8 @@ impl<'m> Bus<'m> {
                 let result = self.memory.atomic(address, atomic.width, access, update);
                 return result.map_err(fault(address, AccessKind::Atomic));
             };
-            Ok(if bytes == 8 {
-                // SAFETY: the window holds these bytes, writable, and keeps their alignment.
-                unsafe { AtomicU64::from_ptr(cell.cast()) }.update(SeqCst, SeqCst, update)
-            } else {
-                // SAFETY: as above.
-                let cell = unsafe { AtomicU32::from_ptr(cell.cast()) };
-                cell.update(SeqCst, SeqCst, |old| update(old.into()) as u32).into()
-            })
+            // SAFETY: the window holds these bytes, writable, and keeps their alignment.
+            Ok(unsafe { atomic.width.update(cell, update) })
         })
     }
 }

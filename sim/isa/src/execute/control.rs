@@ -1,7 +1,8 @@
 //! Branches, barriers, messages, traps and the hardware registers.
 
+use amdgpu_pm4::Family::*;
+
 use super::{Core, Flow, Result, Stop};
-use crate::arch::Generation::*;
 use crate::instruction::Scalar;
 use crate::operand::sgpr;
 use crate::semantics::{Condition, Control};
@@ -134,7 +135,7 @@ impl Core<'_, '_> {
         let Some(handler) = self.dispatch.trap_handler else {
             return if id == DEBUG_TRAP { Ok(next) } else { Err(ErrorKind::Trap(id)) };
         };
-        let id_shift = if self.dispatch.arch.generation() == Gfx12 { 60 } else { 48 };
+        let id_shift = if self.dispatch.arch.family() == Gfx12 { 60 } else { 48 };
         let status = self.hardware_register(HardwareRegister::Status);
         self.wave.set_sgpr_pair(sgpr::TTMP, self.wave.pc & PC_MASK | u64::from(id) << id_shift);
         self.wave.set_sgpr(sgpr::TTMP + 12, status);
@@ -146,7 +147,7 @@ impl Core<'_, '_> {
     }
 
     fn send_message(&mut self, immediate: u32) -> Result<Flow> {
-        let modern = self.dispatch.arch.generation() >= Gfx11;
+        let modern = self.dispatch.arch.family() >= Gfx11;
         match (immediate & if modern { 0xff } else { 0xf }, modern) {
             (1, _) => return Ok(Flow::Stop(Stop::Interrupt(self.m0()))),
             // MSG_DEALLOC_VGPRS, just before the end.
@@ -171,7 +172,7 @@ impl Core<'_, '_> {
         use HardwareRegister::*;
         let (id, shift, bits) = (immediate & 0x3f, immediate >> 6 & 0x1f, (immediate >> 11) + 1);
         let arch = self.dispatch.arch;
-        let register = match (id, arch.generation()) {
+        let register = match (id, arch.family()) {
             (1, _) => Mode,
             (2, Gfx9 | Gfx10 | Gfx11) | (4, Gfx12) => Status,
             (4, Gfx9) | (23, Gfx10 | Gfx11 | Gfx12) => WaveId,
@@ -187,7 +188,7 @@ impl Core<'_, '_> {
 
     /// The SCC and HALT bits.
     fn status_bits(&self) -> (u32, u32) {
-        match self.dispatch.arch.generation() {
+        match self.dispatch.arch.family() {
             Gfx12 => (STATE_PRIV_SCC, STATE_PRIV_HALT),
             _ => (STATUS_SCC, STATUS_HALT),
         }

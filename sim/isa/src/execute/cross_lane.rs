@@ -1,8 +1,9 @@
 //! Instructions that move data between lanes.
 
+use amdgpu_pm4::Family;
+
 use super::pass::{Field, Source};
 use super::{Core, Result};
-use crate::arch::Generation;
 use crate::instruction::{Dpp, DppPattern, Lds, Modifiers, Vector, has};
 use crate::lanes::{LANES, Row, lanes_where, vectorised};
 use crate::operand::Operand;
@@ -216,8 +217,8 @@ impl Core<'_, '_> {
         let exec = self.wave.exec();
         let addresses = self.column(lds.address);
         // Only gfx9 and gfx12 reach across the halves of a wave64.
-        let span = match self.dispatch.arch.generation() {
-            Generation::Gfx9 | Generation::Gfx12 => self.wave.size.lanes(),
+        let span = match self.dispatch.arch.family() {
+            Family::Gfx9 | Family::Gfx12 => self.wave.size.lanes(),
             _ => 32,
         };
         let named = |lane: usize| {

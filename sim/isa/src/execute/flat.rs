@@ -1,8 +1,9 @@
 //! Flat, global and scratch instructions.
 
+use amdgpu_pm4::Family;
+
 use super::bus::Addresses;
 use super::{Core, Result, lds, violation};
-use crate::arch::Generation;
 use crate::instruction::{Flat, Segment};
 use crate::lanes::{Row, each_lane, lanes_in, lanes_where, vectorised};
 use crate::operand::sgpr;
@@ -92,8 +93,8 @@ impl Core<'_, '_> {
                         "the stack overflows the wave's scratch",
                     ));
                 }
-                let base = match self.dispatch.arch.generation() {
-                    Generation::Gfx9 => self.wave.sgpr_pair(sgpr::FLAT_SCRATCH),
+                let base = match self.dispatch.arch.family() {
+                    Family::Gfx9 => self.wave.sgpr_pair(sgpr::FLAT_SCRATCH),
                     _ => self.wave.flat_scratch,
                 };
                 self.reach_in_pieces(

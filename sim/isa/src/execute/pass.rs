@@ -3,10 +3,11 @@
 //! SDWA, `op_sel`, true 16-bit registers, packed and mixed-precision math differ only in which bits
 //! of each register they take and give, and that is worked out here, once.
 
+use amdgpu_pm4::Family;
+
 use super::Result;
 use super::cross_lane::Permutation;
 use crate::ErrorKind;
-use crate::arch::Generation;
 use crate::decode::Encoding;
 use crate::float::Rounding;
 use crate::instruction::{Extension, Modifiers, Rest, Vector, has};
@@ -332,6 +333,5 @@ fn zeroes_high_half(vector: &Vector) -> bool {
     let opcode = vector.opcode;
     let has_short_form =
         opcode.stem() != opcode.mnemonic && vector.op.layout == SourceLayout::Plain;
-    opcode.arch.generation() == Generation::Gfx9
-        && (has_short_form || opcode.mnemonic.contains("legacy"))
+    opcode.arch.family() == Family::Gfx9 && (has_short_form || opcode.mnemonic.contains("legacy"))
 }

@@ -1,8 +1,9 @@
 //! Moves a half-wave's texels between registers and memory, for images and typed buffers alike.
 
+use amdgpu_pm4::Family;
+
 use super::{Core, Result};
 use crate::Access;
-use crate::arch::Generation;
 use crate::lanes::Row;
 use crate::semantics::{Components, in_direction};
 use crate::texture::{Codec, Places, Texels};
@@ -57,7 +58,7 @@ impl Core<'_, '_> {
     #[inline(always)]
     pub(super) fn deliver_texels(&mut self, route: Route, component: impl Fn(usize) -> Row) {
         // Registers with ECC, as on every gfx9 here, get zero in a half that is left over.
-        let clears = self.dispatch.arch.generation() == Generation::Gfx9;
+        let clears = self.dispatch.arch.family() == Family::Gfx9;
         for (nth, (index, offset, shift)) in route.components.places().enumerate() {
             let (mut values, mut bits) = (component(index), u32::MAX);
             if route.components.half.is_some() {
@@ -72,7 +73,7 @@ impl Core<'_, '_> {
     /// A component that a store leaves out is zero, or from gfx12 on a copy of the first. LLVM
     /// counts on both (`hasDefaultComponentZero` and `hasDefaultComponentBroadcast`).
     fn operand_texels(&self, route: Route) -> Texels {
-        let broadcasts = self.dispatch.arch.generation() >= Generation::Gfx12;
+        let broadcasts = self.dispatch.arch.family() >= Family::Gfx12;
         let mut components = Texels::default();
         for (nth, (index, offset, shift)) in route.components.places().enumerate() {
             components[index] = *self.wave.vgprs.row(route.half, route.data + offset);

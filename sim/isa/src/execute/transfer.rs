@@ -1,7 +1,8 @@
 //! Moves a half-wave's data between registers and any kind of memory.
 
+use amdgpu_pm4::Family;
+
 use super::Core;
-use crate::arch::Generation;
 use crate::lanes::{LANES, Row, lanes_in};
 use crate::semantics::{Half, Transfer};
 
@@ -23,7 +24,9 @@ pub fn copy(port: &mut impl Port, store: bool, bytes: u8, active: u32, data: &mu
         4 => copy_sized::<4>(port, store, active, data),
         8 => copy_sized::<8>(port, store, active, data),
         12 => copy_sized::<12>(port, store, active, data),
-        _ => copy_sized::<16>(port, store, active, data),
+        16 => copy_sized::<16>(port, store, active, data),
+        // Rounding it up would reach past what was checked.
+        _ => unreachable!("no lane moves {bytes} bytes"),
     }
 }
 
@@ -116,7 +119,7 @@ impl Core<'_, '_> {
             if half.is_some() {
                 data[0].update(|_, value| value & 0xffff << shift);
                 // Registers with ECC, as on every gfx9 here, get zero in their other half.
-                if self.dispatch.arch.generation() != Generation::Gfx9 {
+                if self.dispatch.arch.family() != Family::Gfx9 {
                     written = 0xffff << shift;
                 }
             }

@@ -7,7 +7,8 @@ mod vector;
 
 use std::fmt::{self, Display};
 
-use crate::arch::Generation;
+use amdgpu_pm4::Family;
+
 use crate::instruction::Body;
 use crate::operand::{FIRST_AGPR, INLINE_FLOATS, Operand, Special, Type, sgpr};
 use crate::{Arch, Instruction, WaveSize};
@@ -39,7 +40,7 @@ impl Instruction {
 
 struct Line {
     arch: Arch,
-    generation: Generation,
+    family: Family,
     wave_size: WaveSize,
     mnemonic: String,
     operands: Vec<String>,
@@ -58,8 +59,8 @@ impl Display for Line {
 
 impl Line {
     fn new(arch: Arch, wave_size: WaveSize, mnemonic: &str) -> Self {
-        let (generation, mnemonic) = (arch.generation(), mnemonic.to_owned());
-        Self { arch, generation, wave_size, mnemonic, operands: Vec::new(), modifiers: Vec::new() }
+        let (family, mnemonic) = (arch.family(), mnemonic.to_owned());
+        Self { arch, family, wave_size, mnemonic, operands: Vec::new(), modifiers: Vec::new() }
     }
 
     fn push(&mut self, text: impl Into<String>) {
@@ -98,8 +99,8 @@ impl Line {
 
     fn sgpr(&self, index: u8, dwords: u8) -> String {
         let pair = match index & !1 {
-            sgpr::FLAT_SCRATCH if self.generation == Generation::Gfx9 => "flat_scratch",
-            104 if self.generation == Generation::Gfx9 => "xnack_mask",
+            sgpr::FLAT_SCRATCH if self.family == Family::Gfx9 => "flat_scratch",
+            104 if self.family == Family::Gfx9 => "xnack_mask",
             sgpr::VCC => "vcc",
             sgpr::EXEC => "exec",
             sgpr::M0 => return "m0".into(),

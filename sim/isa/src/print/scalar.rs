@@ -1,8 +1,9 @@
 //! Scalar instructions, and the little languages of their immediates.
 
+use amdgpu_pm4::Family::*;
+
 use super::{Line, inline_name};
 use crate::Arch;
-use crate::arch::Generation::*;
 use crate::decode::{Encoding, Opcode};
 use crate::instruction::Scalar;
 use crate::operand::Operand;
@@ -73,7 +74,7 @@ impl Line {
     fn wait_counts(&self, immediate: u16) -> String {
         let field = |low: u16, max: u16| (immediate >> low & max, max);
         let split_vm = (immediate & 0xf | immediate >> 14 << 4, 63);
-        let counts = match self.generation {
+        let counts = match self.family {
             Gfx9 => [split_vm, field(4, 7), field(8, 15)],
             Gfx10 => [split_vm, field(4, 7), field(8, 63)],
             _ => [field(10, 63), field(0, 7), field(4, 63)],
@@ -98,7 +99,7 @@ impl Line {
     }
 
     fn message(&self, immediate: u16) -> String {
-        let name = match (immediate, self.generation >= Gfx11) {
+        let name = match (immediate, self.family >= Gfx11) {
             (1, _) => "INTERRUPT",
             (3, true) => "DEALLOC_VGPRS",
             (10, false) => "GET_DOORBELL",
@@ -113,7 +114,7 @@ impl Line {
 
     fn hardware_register(&self, immediate: u16) -> String {
         let (id, shift, bits) = (immediate & 0x3f, immediate >> 6 & 0x1f, (immediate >> 11) + 1);
-        let name = match (id, self.generation) {
+        let name = match (id, self.family) {
             (1, Gfx12) => "WAVE_MODE",
             (2, Gfx12) => "WAVE_STATUS",
             (4, Gfx12) => "WAVE_STATE_PRIV",

@@ -1,7 +1,8 @@
 //! Vector ALU instructions.
 
+use amdgpu_pm4::Family::*;
+
 use super::{Line, list};
-use crate::arch::Generation::*;
 use crate::decode::Encoding;
 use crate::float::Format;
 use crate::instruction::{Dpp, DppPattern, Extension, Modifiers, Rest, Sdwa, Vector, has};
@@ -24,7 +25,7 @@ impl Line {
         if let Some(of) = op.result() {
             self.push(self.register_half(vector, Modifiers::DST, vector.dst, of));
         }
-        if op.writes_mask() && !op.uniform && !(op.writes_exec && self.generation >= Gfx10) {
+        if op.writes_mask() && !op.uniform && !(op.writes_exec && self.family >= Gfx10) {
             self.push_registers(vector.mask_dst, self.wave_size.halves() as u8);
         }
         let shown = |&(i, &of): &(usize, &Type)| match of {
@@ -56,9 +57,7 @@ impl Line {
 
     /// Whether LLVM names the halves of this instruction's registers.
     fn names_halves(&self, vector: &Vector) -> bool {
-        self.generation == Gfx11
-            && vector.opcode.encoding != Encoding::Vop3p
-            && !vector.op.is_packed()
+        self.family == Gfx11 && vector.opcode.encoding != Encoding::Vop3p && !vector.op.is_packed()
     }
 
     fn register_half(
@@ -126,7 +125,7 @@ impl Line {
         }
         if let Behaviour::CrossLane(CrossLane::Permute16 { .. }) = op.behaviour {
             self.bit_list("op_sel", op_sel, 0, 0..2);
-        } else if op.sources().contains(&Type::Modifiers) && self.generation == Gfx12 {
+        } else if op.sources().contains(&Type::Modifiers) && self.family == Gfx12 {
             let byte = if sources == 1 { op_sel.reverse_bits() >> 6 } else { op_sel >> 2 };
             self.modifier(byte != 0, format!("byte_sel:{byte}"));
         } else if stem == "v_cndmask_b16" && self.names_halves(vector) {
@@ -203,7 +202,7 @@ impl Line {
             RowHalfMirror => "row_half_mirror".into(),
             RowBroadcast15 => "row_bcast:15".into(),
             RowBroadcast31 => "row_bcast:31".into(),
-            RowShare(lane) if self.generation == Gfx9 => format!("row_newbcast:{lane}"),
+            RowShare(lane) if self.family == Gfx9 => format!("row_newbcast:{lane}"),
             RowShare(lane) => format!("row_share:{lane}"),
             RowXor(mask) => format!("row_xmask:{mask}"),
         };

@@ -1,7 +1,8 @@
 //! The shapes of the matrix instructions, WMMA and MFMA, read from their mnemonics.
 
+use amdgpu_pm4::Family;
+
 use super::convert::eight_bit_format;
-use crate::arch::Generation;
 use crate::float::Format;
 use crate::operand::Type;
 use crate::{Arch, WaveSize};
@@ -91,9 +92,9 @@ impl Matrix {
             let bits_in_lane = if wide { 64 } else { 32 };
             64 * bits_in_lane / (size * depth * a.bits())
         };
-        let family = match arch.generation() {
-            Generation::Gfx11 => MatrixFamily::Wmma11,
-            Generation::Gfx12 => MatrixFamily::Wmma12,
+        let family = match arch.family() {
+            Family::Gfx11 => MatrixFamily::Wmma11,
+            Family::Gfx12 => MatrixFamily::Wmma12,
             _ => MatrixFamily::Mfma,
         };
         let source_types = [a, factors[1], sum].map(Element::constant_type);

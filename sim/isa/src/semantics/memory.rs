@@ -42,8 +42,7 @@ impl Transfer {
     pub fn bytes(self) -> u8 {
         match self {
             Self::Load { bytes, .. } | Self::Store { bytes, .. } => bytes,
-            Self::Atomic(Atomic { width: AtomicWidth::U32, .. }) => 4,
-            Self::Atomic(_) => 8,
+            Self::Atomic(atomic) => atomic.width.bytes() as u8,
         }
     }
 

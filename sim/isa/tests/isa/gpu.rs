@@ -68,6 +68,14 @@ impl Gpu {
         rest.and_then(|rest| rest.get_mut(..len)).ok_or(FaultCause::NotMapped)
     }
 
+    /// As [`Self::bytes`], for use while a workgroup runs: no reference may cover its window.
+    pub fn pointer(&mut self, address: u64, len: usize) -> Result<*mut u8, FaultCause> {
+        let start = address.wrapping_sub(BASE) as usize;
+        let fits = start.saturating_add(len) <= 8 * self.words.len();
+        let pointer = self.words.as_mut_ptr().cast::<u8>().wrapping_add(start);
+        fits.then_some(pointer).ok_or(FaultCause::NotMapped)
+    }
+
     pub fn load(&mut self, image: &[u8]) -> Module {
         let elf = code::select(image, self.arch.name().parse().unwrap()).unwrap();
         let object = CodeObject::parse(&elf).unwrap();
@@ -207,7 +215,7 @@ fn kernargs(kernel: &Kernel, dispatch: &Dispatch, arguments: &[u64]) -> Vec<u8> 
 impl Memory for Gpu {
     fn window(&mut self, _: u64) -> Option<Window> {
         let host = NonNull::new(self.words.as_mut_ptr().cast()).filter(|_| self.opens_windows)?;
-        // SAFETY: nothing resizes the words while a workgroup runs.
+        // SAFETY: nothing resizes or borrows the words while a workgroup runs.
         Some(unsafe { Window::new(BASE, 8 * self.words.len() as u64, host, true) })
     }
 
@@ -220,7 +228,8 @@ impl Memory for Gpu {
     fn write(&mut self, address: u64, bytes: &[u8], access: Access) -> Result<(), FaultCause> {
         self.accesses.push(access);
         self.requests.push((address, bytes.len()));
-        self.bytes(address, bytes.len())?.copy_from_slice(bytes);
+        // SAFETY: the pointer is to that many bytes of the words.
+        unsafe { self.pointer(address, bytes.len())?.copy_from(bytes.as_ptr(), bytes.len()) };
         Ok(())
     }
 
@@ -231,14 +240,15 @@ impl Memory for Gpu {
         access: Access,
         update: &dyn Fn(u64) -> u64,
     ) -> Result<u64, FaultCause> {
-        let (len, mut old) = (if width == AtomicWidth::U32 { 4 } else { 8 }, 0u64);
+        let (len, mut old) = (width.bytes(), 0u64);
         self.fetch(address, &mut old.as_mut_bytes()[..len])?;
         self.write(address, &update(old).to_le_bytes()[..len], access)?;
         Ok(old)
     }
 
     fn fetch(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), FaultCause> {
-        bytes.copy_from_slice(self.bytes(address, bytes.len())?);
+        // SAFETY: the pointer is to that many bytes of the words.
+        unsafe { self.pointer(address, bytes.len())?.copy_to(bytes.as_mut_ptr(), bytes.len()) };
         Ok(())
     }
 
