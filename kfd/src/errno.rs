@@ -6,6 +6,13 @@ use core::fmt;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Errno(pub i32);
 
+impl Errno {
+    /// Whether memory or descriptors have run out, so that a later try may work.
+    pub fn is_shortage(self) -> bool {
+        matches!(self, Self::ENOMEM | Self::ENFILE | Self::EMFILE)
+    }
+}
+
 macro_rules! errnos {
     ($($name:ident = $number:literal, $meaning:literal;)*) => {
         impl Errno {
@@ -39,6 +46,7 @@ errnos! {
     EEXIST = 17, "already exists";
     ENODEV = 19, "no such device";
     EINVAL = 22, "invalid argument";
+    ENFILE = 23, "too many open files in the system";
     EMFILE = 24, "too many open files";
     ENOTTY = 25, "unknown ioctl";
     ENOSPC = 28, "no space left";

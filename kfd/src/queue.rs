@@ -2,7 +2,10 @@
 
 use crate::{Buffer, Gpu, Mutex, Result, addresses::Reservation, uapi};
 use alloc::sync::Arc;
-use core::ptr::NonNull;
+use core::{
+    ptr::NonNull,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 use volatile::VolatilePtr;
 
 /// The doorbells of one process on one GPU (Q9).
@@ -58,6 +61,8 @@ struct Schedule {
 pub struct Queue {
     id: u32,
     schedule: Mutex<Schedule>,
+    /// Whether the driver has another schedule than that one.
+    is_astray: AtomicBool,
     doorbell: NonNull<u64>,
     memory: QueueMemory,
     gpu: Arc<Gpu>,
@@ -111,6 +116,7 @@ impl Queue {
         let mut queue = Self {
             id: created.queue_id,
             schedule: Mutex::new(gpu.driver().host(), Schedule { priority, suspended: false }),
+            is_astray: AtomicBool::new(false),
             doorbell: NonNull::dangling(),
             memory,
             gpu: gpu.clone(),
@@ -170,12 +176,21 @@ impl Queue {
     }
 
     /// Calls `change` while it is off the GPU, and leaves it as suspended as it was. Firmware reads
-    /// its descriptor anew when it comes back (S6).
+    /// its descriptor anew when it comes back (S6). After an error it may be off until it is
+    /// [mended](Self::mend).
     pub fn while_off(&self, change: impl FnOnce()) -> Result<()> {
         let schedule = self.schedule.lock();
         self.update(Schedule { suspended: true, ..*schedule })?;
         change();
-        self.update(*schedule)
+        self.update(*schedule).inspect_err(|_| self.is_astray.store(true, Relaxed))
+    }
+
+    /// Tries again to put it back on the GPU, if [`while_off`](Self::while_off) could not.
+    pub fn mend(&self) {
+        if self.is_astray.load(Relaxed) {
+            let schedule = self.schedule.lock();
+            self.is_astray.store(self.update(*schedule).is_err(), Relaxed);
+        }
     }
 
     fn change(&self, change: impl FnOnce(Schedule) -> Schedule) -> Result<()> {

@@ -131,6 +131,11 @@ impl Properties {
     }
 }
 
+/// Leaves out a file that can never be read, such as that of a link to a GPU outside the container.
+fn if_shown(read: Result<Properties, Unreadable>) -> Option<Result<Properties, Unreadable>> {
+    Some(read).filter(|read| !read.as_ref().is_err_and(|error| !error.errno.is_shortage()))
+}
+
 /// Lists the GPUs. In a container some cannot be read (K4); each of those gives its reason.
 pub fn gpus(host: &dyn Host) -> Vec<Result<Node, Unreadable>> {
     let mut gpus = Vec::new();
@@ -225,41 +230,55 @@ impl Node {
     }
 
     /// Reads the description of its link to the nearest CPU.
-    pub fn host_link(&self, host: &dyn Host) -> HostLink {
-        let is_cpu =
-            |node| Properties::read(host, node, "gpu_id").is_ok_and(|id| id.0.trim() == "0");
-        // Links to GPUs outside the container cannot be read.
-        let mut links = self.entries(host, "io_links", self.io_links_count).flatten();
-        links.find(|link| is_cpu(link.get("node_to"))).map_or_else(HostLink::default, |link| {
-            HostLink {
-                xgmi: link.is_xgmi(),
-                atomics: link.has_atomics(),
+    pub fn host_link(&self, host: &dyn Host) -> Result<HostLink, Unreadable> {
+        let is_cpu = |node| {
+            let id = if_shown(Properties::read(host, node, "gpu_id")).transpose()?;
+            Ok(id.is_some_and(|id| id.0.trim() == "0"))
+        };
+        for link in self.entries(host, "io_links", self.io_links_count).filter_map(if_shown) {
+            let link = link?;
+            if is_cpu(link.get("node_to"))? {
                 // CPUs come first, in the order of their NUMA nodes.
-                numa_node: is_cpu(1).then(|| link.get("node_to")),
+                let numa_node = is_cpu(1)?.then(|| link.get("node_to"));
+                return Ok(HostLink {
+                    xgmi: link.is_xgmi(),
+                    atomics: link.has_atomics(),
+                    numa_node,
+                });
             }
-        })
+        }
+        Ok(HostLink::default())
     }
 
     /// Reads its links to other nodes. The driver lists a PCIe peer only if its memory can be mapped
     /// (linux: kfd_add_peer_prop).
-    pub fn peer_links(&self, host: &dyn Host) -> Vec<PeerLink> {
+    pub fn peer_links(&self, host: &dyn Host) -> Result<Vec<PeerLink>, Unreadable> {
         let direct = self.entries(host, "io_links", self.io_links_count);
-        let links = direct.chain(self.entries(host, "p2p_links", self.p2p_links_count));
-        let describe = |link: Properties| PeerLink {
-            node: link.get("node_to"),
-            xgmi: link.is_xgmi(),
-            atomics: link.has_atomics(),
-            weight: link.get("weight"),
-        };
-        links.flatten().map(describe).collect()
+        let mut links = Vec::new();
+        for link in
+            direct.chain(self.entries(host, "p2p_links", self.p2p_links_count)).filter_map(if_shown)
+        {
+            let link = link?;
+            links.push(PeerLink {
+                node: link.get("node_to"),
+                xgmi: link.is_xgmi(),
+                atomics: link.has_atomics(),
+                weight: link.get("weight"),
+            });
+        }
+        Ok(links)
     }
 
     /// Reads the size of its second-level cache, in bytes.
-    pub fn l2_cache_bytes(&self, host: &dyn Host) -> u32 {
+    pub fn l2_cache_bytes(&self, host: &dyn Host) -> Result<u32, Unreadable> {
         // Shared caches follow the hundreds that belong to compute units.
-        let mut caches = self.entries(host, "caches", self.caches_count).rev().flatten();
-        let l2 = caches.find(|cache| cache.get::<u32>("level") == 2);
-        l2.map_or(0, |cache| cache.get::<u32>("size").saturating_mul(1024))
+        for cache in self.entries(host, "caches", self.caches_count).rev().filter_map(if_shown) {
+            let cache = cache?;
+            if cache.get::<u32>("level") == 2 {
+                return Ok(cache.get::<u32>("size").saturating_mul(1024));
+            }
+        }
+        Ok(0)
     }
 
     fn entries(

@@ -32,6 +32,20 @@ pub enum Unavailable {
     Hidden { variable: &'static str, value: String },
 }
 
+impl Unavailable {
+    /// Refuses to do without a GPU only because memory or descriptors are short just now.
+    pub(crate) fn unless_shortage(self) -> Result<Self> {
+        match self {
+            Self::DeviceNode { errno, .. } | Self::Topology(topology::Unreadable { errno, .. })
+                if errno.is_shortage() =>
+            {
+                Err(kfd::Error { operation: "open", errno }.into())
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
 fn advice(errno: Errno) -> &'static str {
     match errno {
         Errno::ENOENT => {
@@ -83,10 +97,10 @@ pub(crate) fn discover(
                 match examine(driver, node, claim, must_open) {
                     Ok(gpu) if found.is_empty() => found.push(gpu),
                     Ok(gpu) => found.push(Found { opened: None, ..gpu }),
-                    Err(reason) => skipped.push(reason),
+                    Err(reason) => skipped.push(reason.unless_shortage()?),
                 }
             }
-            Err(unreadable) => skipped.push(Unavailable::Topology(unreadable)),
+            Err(unreadable) => skipped.push(Unavailable::Topology(unreadable).unless_shortage()?),
         }
     }
     if found.is_empty() && skipped.is_empty() {

@@ -1,7 +1,7 @@
 //! What can go wrong.
 
 use crate::{Failure, Unavailable, code};
-use alloc::{boxed::Box, sync::Arc};
+use alloc::{boxed::Box, collections::TryReserveError, sync::Arc};
 use amdgpu_pm4::{EncodeError, GpuAddress};
 
 /// The result of a call to the runtime.
@@ -34,6 +34,8 @@ pub enum Error {
     NoThread,
     #[error("out of memory: {bytes} bytes could not be allocated")]
     OutOfMemory { bytes: usize },
+    #[error("out of memory on the host")]
+    OutOfHostMemory,
     #[error("{0} is not the address of a live allocation")]
     NotAllocated(GpuAddress),
     #[error("the range at {0} overlaps memory that GPUs can reach already")]
@@ -69,7 +71,7 @@ pub enum Error {
     CapturingImplicitly,
     #[error("{what} is {size}, and the limit is {limit}")]
     TooLarge { what: &'static str, size: usize, limit: usize },
-    #[error("the process that recorded the event ended before reaching it")]
+    #[error("the process that recorded the event failed or ended before reaching it")]
     Abandoned,
     #[error("the graph's edges form a cycle")]
     Cycle,
@@ -129,6 +131,15 @@ impl From<code::Error> for Error {
 
 impl From<kfd::topology::Unreadable> for Error {
     fn from(error: kfd::topology::Unreadable) -> Self {
-        Self::Topology(error.into())
+        match error.errno {
+            errno if errno.is_shortage() => kfd::Error { operation: "open", errno }.into(),
+            _ => Self::Topology(error.into()),
+        }
+    }
+}
+
+impl From<TryReserveError> for Error {
+    fn from(_: TryReserveError) -> Self {
+        Self::OutOfHostMemory
     }
 }

@@ -55,6 +55,9 @@ pub enum Cause {
     /// The driver reset a GPU that the runtime does not use.
     #[error("the driver reset another GPU, which stops the work of all")]
     ResetElsewhere,
+    /// A stream waits for a [shared event](crate::ipc::SharedEvent), whose record will never be reached.
+    #[error("a stream waits for an event whose recorder failed or ended before reaching it")]
+    Abandoned,
     /// A [scheduling policy](crate::schedule) did what the program cannot go on after.
     #[error("{0}")]
     Policy(&'static str),

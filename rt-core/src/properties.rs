@@ -99,14 +99,14 @@ impl Properties {
             memory_bytes: memory.bytes,
             memory_bus_bits: memory.width_bits,
             memory_clock_khz: memory.clock_mhz * 1000,
-            l2_cache_bytes: node.l2_cache_bytes(&**device.runtime().host()),
+            l2_cache_bytes: node.l2_cache_bytes(&**device.runtime().host())?,
             clock_khz: node.max_engine_clk_fcompute * 1000,
             wall_clock_khz: info.gpu_counter_freq,
             revision: (node.capability & uapi::HSA_CAP_ASIC_REVISION_MASK)
                 >> uapi::HSA_CAP_ASIC_REVISION_SHIFT,
             large_bar: memory.large_bar,
             integrated: info.ids_flags & u64::from(uapi::AMDGPU_IDS_FLAGS_FUSION) != 0,
-            host_atomics: device.host_link().atomics,
+            host_atomics: device.host_link()?.atomics,
             ecc: node.capability & uapi::HSA_CAP_MEM_EDCSUPPORTED != 0,
         })
     }

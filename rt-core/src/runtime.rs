@@ -12,8 +12,13 @@ use crate::{
     schedule::Gate,
     settings::{Print, Settings, Spawn},
     system::System,
+    wait::Lookout,
 };
-use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use alloc::{
+    boxed::Box,
+    sync::{Arc, Weak},
+    vec::Vec,
+};
 use core::sync::atomic::AtomicU64;
 use kfd::{Driver, Errno, Host, Lazy, Mutex, Version};
 
@@ -39,6 +44,7 @@ pub(crate) struct Shared {
     pub failure: spin::Once<Arc<Failure>>,
     /// When, in nanoseconds, a query next asks the driver about faults.
     pub next_fault_check: AtomicU64,
+    pub lookouts: Mutex<Vec<Weak<dyn Lookout>>>,
     pub spawn: Option<Box<Spawn>>,
     /// Made once the chore has a thread.
     pub chores: [Lazy<()>; 3],
@@ -66,10 +72,11 @@ impl Runtime {
     }
 
     fn start(host: Arc<dyn Host>, options: Options, formats: Option<Formats>) -> Result<Self> {
-        let driver = Driver::open(&host).map_err(|error| {
-            Error::NoDevice(
-                [Unavailable::DeviceNode { path: kfd::KFD_PATH.into(), errno: error.errno }].into(),
-            )
+        let driver = Driver::open(&host).map_err(|error| match error.errno {
+            errno if errno.is_shortage() => error.into(),
+            errno => Error::NoDevice(
+                [Unavailable::DeviceNode { path: kfd::KFD_PATH.into(), errno }].into(),
+            ),
         })?;
         let settings = Settings::read(&options)?;
         let (found, skipped) = discover(&driver, &options)?;
@@ -91,6 +98,7 @@ impl Runtime {
             driver,
             failure: spin::Once::new(),
             next_fault_check: AtomicU64::new(0),
+            lookouts: Mutex::new(&host, Vec::new()),
             spawn: options.spawn,
             print: options.print,
             formats,

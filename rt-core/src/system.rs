@@ -65,6 +65,8 @@ impl System {
             .iter()
             .filter_map(Weak::upgrade)
             .try_for_each(|buffer| buffer.map_on(gpu))?;
+        // An earlier try to bind it may have come this far.
+        portable.gpus.retain(|other| other.id() != gpu.id());
         portable.gpus.push(gpu.clone());
         Ok(())
     }

@@ -6,7 +6,7 @@
 use crate::{
     Cause, Chore, Device, Error, Failure, Result, Runtime, signal::Signal, system::System,
 };
-use alloc::sync::Arc;
+use alloc::sync::{Arc, Weak};
 use core::{
     sync::atomic::{AtomicBool, AtomicU32, Ordering::*},
     time::Duration,
@@ -66,6 +66,13 @@ pub(crate) enum Interrupt<'a> {
     NotNeeded,
 }
 
+/// Something that streams can wait for, and whose failure no driver reports.
+pub(crate) trait Lookout: Send + Sync {
+    /// Gives a device that has a stream which would wait for ever. It is called now and then during
+    /// waits, and when the runtime has failed.
+    fn look(&self, runtime: &Runtime) -> Option<usize>;
+}
+
 impl Runtime {
     /// The error that every call gives once a GPU has failed.
     #[inline]
@@ -100,7 +107,7 @@ impl Runtime {
         let now = self.0.host.now().as_nanos() as u64;
         if now >= self.0.next_fault_check.load(Relaxed) {
             self.0.next_fault_check.store(now + FAULT_CHECK_INTERVAL.as_nanos() as u64, Relaxed);
-            self.sleep(system, [None, None], Duration::ZERO)?;
+            self.sleep(system, [None, None], Duration::ZERO);
         }
         self.check()
     }
@@ -120,7 +127,7 @@ impl Runtime {
             Chore::Release => self.await_release().map(|()| self.release_what_is_due()),
         };
         loop {
-            // A sleep that the driver refuses is tried again, since queues depend on this thread.
+            // What the driver refuses is tried again, since queues depend on this thread.
             if turn().is_err() {
                 if let Err(failure) = self.check() {
                     return failure;
@@ -187,8 +194,7 @@ impl Runtime {
                 }
                 self.sleep(system, watched, nap)
             };
-            self.gate()
-                .map_or_else(|| sleep(nap), |gate| gate.sleep(self, interrupt, nap, &sleep))?;
+            self.gate().map_or_else(|| sleep(nap), |gate| gate.sleep(self, interrupt, nap, &sleep));
             (nap, slept) = (2 * nap, slept + nap);
         }
     }
@@ -198,13 +204,13 @@ impl Runtime {
         self.0.host.wait(&AtomicU32::new(0), 0, Some(nap));
     }
 
-    fn sleep(
-        &self,
-        system: &System,
-        watched: [Option<kfd::Watch>; 2],
-        nap: Duration,
-    ) -> Result<()> {
-        for exception in system.events.wait(watched, nap)? {
+    fn sleep(&self, system: &System, watched: [Option<kfd::Watch>; 2], nap: Duration) {
+        let Ok(exceptions) = system.events.wait(watched, nap) else {
+            // The driver allocates for each sleep (linux: alloc_event_waiters). The wait must go on,
+            // since its caller may free what the GPU is using once it ends.
+            return self.doze(nap.min(BLIND_NAP));
+        };
+        for exception in exceptions {
             let (cause, gpu_id) = Cause::from_exception(exception);
             let is_named = |device: &Device| [0, device.node().gpu_id].contains(&gpu_id);
             match self.active_devices().find(is_named) {
@@ -216,7 +222,22 @@ impl Runtime {
                 }
             }
         }
-        Ok(())
+        self.ask_lookouts();
+    }
+
+    /// Has waits ask `lookout`, for as long as it exists.
+    pub(crate) fn post(&self, lookout: Weak<dyn Lookout>) {
+        let lookouts = &mut *self.0.lookouts.lock();
+        if lookouts.len() == lookouts.capacity() {
+            lookouts.retain(|lookout| lookout.strong_count() > 0);
+            lookouts.reserve(lookouts.len());
+        }
+        lookouts.push(lookout);
+    }
+
+    fn ask_lookouts(&self) {
+        let stuck = self.0.lookouts.lock().iter().find_map(|lookout| lookout.upgrade()?.look(self));
+        stuck.inspect(|&device| self.fail(device, Cause::Abandoned));
     }
 
     /// Returns whether any queue needed something.
@@ -240,7 +261,7 @@ impl Runtime {
     /// A page fault traps too, and the driver's report of it has the address.
     pub(crate) fn await_page_fault(&self, cause: Cause) {
         if let (Cause::MemoryViolation, Some(system)) = (cause, self.0.system.get()) {
-            _ = self.sleep(system, [None, None], PAGE_FAULT_GRACE);
+            self.sleep(system, [None, None], PAGE_FAULT_GRACE);
         }
     }
 
@@ -253,6 +274,7 @@ impl Runtime {
         let failure = Failure { device, cause, kernels: kernels.unwrap_or_default() };
         self.devices().for_each(|device| device.null_stream().end_steady_work());
         self.0.failure.call_once(|| Arc::new(failure));
+        self.ask_lookouts();
         if let Some(system) = self.0.system.get() {
             // If this fails, sleepers find out when their nap ends.
             _ = system.attention.event.raise();

@@ -167,7 +167,9 @@ impl Located {
             (Local, Some(Pinned)) | (Pinned, Some(Local)) => SMALL_BYTES,
             // Our rings are on the engines that face PCIe (ROCr: `GetBlitObject`).
             (Local, Some(Peer { owner, .. })) | (Peer { owner, .. }, Some(Local))
-                if device.link_to(&device.runtime().device(owner)?).is_some_and(|to| !to.xgmi) =>
+                if device
+                    .try_link_to(&device.runtime().device(owner)?)?
+                    .is_some_and(|to| !to.xgmi) =>
             {
                 SMALL_PEER_BYTES
             }

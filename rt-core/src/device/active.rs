@@ -39,8 +39,9 @@ impl Device {
         let host = self.runtime.host();
         let gpu = Gpu::acquire(&self.runtime.0.driver, self.node(), self.render_node()?)
             .map_err(name_conflict)?;
-        let system = self.runtime.start_system(&gpu)?;
-        // A handler halts the wave, which would be a hang if its report went nowhere.
+        self.runtime.start_system(&gpu)?.admit(&gpu)?;
+        // This step cannot be undone, so it comes last. A handler halts the wave, which would be a hang
+        // if its report went nowhere.
         if self.runtime.hears_of_traps() {
             let code = self.generation().trap_handler;
             let mut handler = Buffer::new(&gpu, Placement::Host.executable(), code.len())?;
@@ -48,7 +49,6 @@ impl Device {
             // SAFETY: the buffer holds this generation's handler.
             unsafe { gpu.set_trap_handler(handler) }?;
         }
-        system.admit(&gpu)?;
         Ok(Box::new(Active {
             copy_engines: Mutex::new(host, CopyEngines::default()),
             queues: Queues::new(host),

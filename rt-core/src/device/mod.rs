@@ -167,7 +167,7 @@ impl Device {
         if self.generation().gws_barrier {
             self.node().num_gws > 0
         } else {
-            self.host_link().atomics
+            self.host_link().is_ok_and(|link| link.atomics)
         }
     }
 
@@ -199,7 +199,8 @@ impl Device {
             return Ok(opened);
         }
         let open = || open_render_node(&self.runtime.0.driver, self.node());
-        self.state.render_node.get_or_make(open).map_err(|reason| Error::NoDevice([reason].into()))
+        let opened = self.state.render_node.get_or_make(open);
+        opened.or_else(|reason| Err(Error::NoDevice([reason.unless_shortage()?].into())))
     }
 
     pub(crate) fn local_memory(&self) -> Result<&LocalMemory> {
@@ -209,12 +210,15 @@ impl Device {
             .get_or_make(|| self.node().local_memory(&**self.runtime.host()))?)
     }
 
-    pub(crate) fn host_link(&self) -> HostLink {
-        *self.state.host_link.call_once(|| self.node().host_link(&**self.runtime.host()))
+    pub(crate) fn host_link(&self) -> Result<&HostLink> {
+        Ok(self.state.host_link.try_call_once(|| self.node().host_link(&**self.runtime.host()))?)
     }
 
-    pub(crate) fn peer_links(&self) -> &[PeerLink] {
-        self.state.peer_links.call_once(|| self.node().peer_links(&**self.runtime.host()))
+    pub(crate) fn peer_links(&self) -> Result<&[PeerLink]> {
+        Ok(self
+            .state
+            .peer_links
+            .try_call_once(|| self.node().peer_links(&**self.runtime.host()))?)
     }
 
     /// Addresses and signals mean nothing to another runtime's GPUs.

@@ -1,7 +1,7 @@
 //! A compiled graph: launching it, and changing it between launches.
 
 use super::{
-    Backend, Graph, Node, Operation,
+    Backend, Graph, Node, Operation, filled,
     image::Nodes,
     layout::{Order, Room},
     operation::Work,
@@ -9,7 +9,7 @@ use super::{
     schedule::{Edges, Lanes, Schedule, Wave},
 };
 use crate::{Device, Result, Stream, queue::Milestone};
-use alloc::{sync::Arc, vec, vec::Vec};
+use alloc::{sync::Arc, vec::Vec};
 
 /// A compiled [`Graph`].
 ///
@@ -58,10 +58,10 @@ impl Executable {
         let count = operations.len();
         let mut executable = Self {
             device: operations.iter().find_map(Operation::device).cloned(),
-            nodes: Nodes { operations, enabled: vec![true; count] },
-            edges: Edges::new(count, &edges),
+            nodes: Nodes { operations, enabled: filled(true, count)? },
+            edges: Edges::new(count, &edges)?,
             backend,
-            rooms: vec![Room::default(); count],
+            rooms: filled(Room::default(), count)?,
             compiled: None,
             last_stream: 0,
             last_end: None,
@@ -81,10 +81,10 @@ impl Executable {
         let mut compiled = Compiled {
             programs: devices.into_iter().map(program).collect(),
             steps: Vec::new(),
-            places: vec![None; self.rooms.len()],
+            places: filled(None, self.rooms.len())?,
         };
         for wave in &waves {
-            compiled.add(wave, &order[wave.nodes.clone()], &self.nodes, &mut self.rooms);
+            compiled.add(wave, &order[wave.nodes.clone()], &self.nodes, &mut self.rooms)?;
         }
         compiled.programs.iter_mut().try_for_each(|program| program.prepare(&self.nodes))?;
         self.compiled = Some(compiled);
@@ -148,7 +148,9 @@ impl Executable {
                 Err(room) => (self.rooms[node], self.compiled) = (room, None),
             }
         }
-        self.release(old.unless_quick_to_drop().into_iter().collect());
+        self.release(
+            old.unless_quick_to_drop().map(|old| Arc::new(old) as _).into_iter().collect(),
+        );
         Ok(())
     }
 
@@ -197,15 +199,25 @@ impl Executable {
 
 impl Drop for Executable {
     fn drop(&mut self) {
-        let operations = self.nodes.operations.drain(..);
-        self.kept.extend(operations.filter_map(Operation::unless_quick_to_drop));
+        // This collects in place, so it needs no memory.
+        let operations = core::mem::take(&mut self.nodes.operations).into_iter();
+        let slow: Vec<_> = operations.filter_map(Operation::unless_quick_to_drop).collect();
+        if !slow.is_empty() {
+            self.keep(Arc::new(slow));
+        }
         self.release_kept();
     }
 }
 
 impl Compiled {
     /// Adds a wave, which has these `members`.
-    fn add(&mut self, wave: &Wave, members: &[usize], nodes: &Nodes, rooms: &mut [Room]) {
+    fn add(
+        &mut self,
+        wave: &Wave,
+        members: &[usize],
+        nodes: &Nodes,
+        rooms: &mut [Room],
+    ) -> Result<()> {
         let &Wave { lane, after, .. } = wave;
         let mut order = match self.steps.last() {
             Some(Step { lane: last, action: Action::Batch(_), .. }) if *last == lane => {
@@ -214,6 +226,7 @@ impl Compiled {
             _ => Order::First,
         };
         for &node in members {
+            self.steps.try_reserve(1)?;
             let Some(dispatch) = nodes.operations[node].dispatch() else {
                 self.steps.push(Step { lane, after, action: Action::Enqueue(node) });
                 continue;
@@ -221,13 +234,14 @@ impl Compiled {
             let layout = &mut self.programs[lane - 1].layout;
             let batches = layout.batches.len();
             self.places[node] = Some((lane - 1, layout.places.len()));
-            layout.push(node, dispatch, order, &mut rooms[node]);
+            layout.push(node, dispatch, order, &mut rooms[node])?;
             match self.steps.last_mut() {
                 Some(step) if layout.batches.len() == batches => step.after.add(after),
                 _ => self.steps.push(Step { lane, after, action: Action::Batch(batches) }),
             }
             order = Order::Follows;
         }
+        Ok(())
     }
 
     fn find(&mut self, node: usize) -> Option<(&mut Program, usize)> {

@@ -4,9 +4,9 @@
 //! written. An update only goes in a log. The next launch applies the log to an image that is idle,
 //! or makes another.
 
-use super::{Operation, dispatch::Binding, layout::Layout};
+use super::{Operation, dispatch::Binding, filled, layout::Layout};
 use crate::{Device, Result, queue::Milestone};
-use alloc::{collections::VecDeque, sync::Arc, vec, vec::Vec};
+use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
 use amdgpu_pm4::{GpuAddress, aql::Slot};
 use kfd::{Buffer, Placement};
 
@@ -40,7 +40,7 @@ impl Image {
             device.allocate_buffer(Placement::UncachedHost.executable(), layout.bytes())?;
         Ok(Self {
             memory: Arc::new(memory),
-            packets: vec![Slot::EMPTY; layout.places.len()],
+            packets: filled(Slot::EMPTY, layout.places.len())?,
             version: None,
             binding: Binding::default(),
             used_until: None,
@@ -99,7 +99,10 @@ impl Images {
         if self.log.len() == layout.places.len() {
             self.log.pop_front();
         }
-        self.log.push_back(place);
+        match self.log.try_reserve(1) {
+            Ok(()) => self.log.push_back(place),
+            Err(_) => self.log.clear(),
+        }
         self.changes += 1;
     }
 

@@ -103,7 +103,16 @@ impl Layout {
     }
 
     /// Gives a dispatch the next place, with at least `room`, which is brought up to date.
-    pub fn push(&mut self, node: usize, dispatch: &Dispatch, order: Order, room: &mut Room) {
+    pub fn push(
+        &mut self,
+        node: usize,
+        dispatch: &Dispatch,
+        order: Order,
+        room: &mut Room,
+    ) -> crate::Result<()> {
+        self.places.try_reserve(1)?;
+        self.batches.try_reserve(1)?;
+        self.bound.try_reserve(1)?;
         let (index, commands) = (self.places.len(), self.command_dwords);
         let is_full = |batch: &Batch| {
             batch.commands.len() + Words::new().capacity() > IndirectBuffer::MAX_DWORDS as usize
@@ -124,6 +133,7 @@ impl Layout {
         self.bound.extend(room.is_bound.then_some(index));
         self.places.push(Place { node, order, batch, room: *room, arguments, commands });
         self.admit(batch, dispatch);
+        Ok(())
     }
 
     /// Puts one dispatch in another's place. If it does not fit, this gives the room that both need.

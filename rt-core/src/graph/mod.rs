@@ -42,7 +42,7 @@ pub use operation::Operation;
 pub(crate) use release::Releases;
 
 use crate::{Error, Result};
-use alloc::{sync::Arc, vec::Vec};
+use alloc::{collections::TryReserveError, sync::Arc, vec::Vec};
 
 /// How an [`Executable`] gives its kernels to the GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,6 +76,18 @@ impl Node {
     }
 }
 
+/// `vec![value; len]`, for a length that a graph decides.
+fn filled<T: Clone>(value: T, len: usize) -> core::result::Result<Vec<T>, TryReserveError> {
+    let mut values = room_for(len)?;
+    values.extend(core::iter::repeat_n(value, len));
+    Ok(values)
+}
+
+fn room_for<T>(len: usize) -> core::result::Result<Vec<T>, TryReserveError> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(len).map(|()| values)
+}
+
 /// Operations, and edges that say which must finish before which.
 #[derive(Clone, Default)]
 pub struct Graph {
@@ -94,6 +106,8 @@ impl Graph {
     pub fn add(&mut self, operation: Operation, after: &[Node]) -> Result<Node> {
         let index = self.operations.len();
         after.iter().try_for_each(|node| node.among(index).map(drop))?;
+        self.edges.try_reserve(after.len())?;
+        self.operations.try_reserve(1)?;
         self.edges.extend(after.iter().map(|node| (node.0, index)));
         self.operations.push(operation);
         Ok(Node(index))
@@ -102,6 +116,7 @@ impl Graph {
     /// Makes `to` run after `from`. An edge that others imply costs a replay nothing.
     pub fn add_edge(&mut self, from: Node, to: Node) -> Result<()> {
         let nodes = self.operations.len();
+        self.edges.try_reserve(1)?;
         self.edges.push((from.among(nodes)?, to.among(nodes)?));
         Ok(())
     }

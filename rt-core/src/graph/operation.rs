@@ -188,10 +188,10 @@ impl Operation {
 
     /// Drops it, unless that might wait for a GPU: a function may own anything, and unloading a
     /// module waits.
-    pub(super) fn unless_quick_to_drop(self) -> Option<Arc<dyn Send + Sync>> {
+    pub(super) fn unless_quick_to_drop(self) -> Option<Self> {
         let last = Arc::into_inner(self.0)?;
         let may_wait = matches!(last.work, Work::Enqueue { .. })
             || last.module.as_ref().is_some_and(Module::is_last);
-        may_wait.then(|| Arc::new(last) as _)
+        may_wait.then(|| Self(Arc::new(last)))
     }
 }

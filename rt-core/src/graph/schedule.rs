@@ -5,9 +5,9 @@
 //! nothing, and a graph of kernels has as many barriers as its longest path has nodes, which is the
 //! least that a queue can do with.
 
-use super::{Operation, operation::Work};
+use super::{Operation, filled, operation::Work, room_for};
 use crate::{Device, Error, Result};
-use alloc::{collections::VecDeque, vec, vec::Vec};
+use alloc::{collections::VecDeque, vec::Vec};
 use core::ops::Range;
 
 /// Each node's successors, in one array.
@@ -17,16 +17,16 @@ pub(super) struct Edges {
 }
 
 impl Edges {
-    pub fn new(nodes: usize, edges: &[(usize, usize)]) -> Self {
-        let mut starts = vec![0; nodes + 1];
+    pub fn new(nodes: usize, edges: &[(usize, usize)]) -> Result<Self> {
+        let mut starts = filled(0, nodes + 1)?;
         edges.iter().for_each(|&(from, _)| starts[from] += 1);
         (1..=nodes).for_each(|node| starts[node] += starts[node - 1]);
-        let mut targets = vec![0; edges.len()];
+        let mut targets = filled(0, edges.len())?;
         for &(from, to) in edges.iter().rev() {
             starts[from] -= 1;
             targets[starts[from]] = to;
         }
-        Self { starts, targets }
+        Ok(Self { starts, targets })
     }
 
     fn successors(&self, node: usize) -> &[usize] {
@@ -103,19 +103,23 @@ impl Ready {
 impl Schedule {
     pub fn new(operations: &[Operation], edges: &Edges) -> Result<Self> {
         let (devices, lanes) = assign_lanes(operations)?;
-        let mut unplaced_before = vec![0usize; operations.len()];
+        let count = operations.len();
+        let mut unplaced_before = filled(0usize, count)?;
         edges.targets.iter().for_each(|&node| unplaced_before[node] += 1);
         let mut ready = Ready {
-            empty: Vec::new(),
-            dispatches: vec![Vec::new(); devices.len() + 1],
-            enqueued: VecDeque::new(),
-            waiting: VecDeque::new(),
+            empty: room_for(count)?,
+            dispatches: Vec::new(),
+            enqueued: room_for(count)?.into(),
+            waiting: room_for(count)?.into(),
         };
+        for lane in 0..=devices.len() {
+            ready.dispatches.push(room_for(lanes.iter().filter(|&&other| other == lane).count())?);
+        }
         for node in (0..operations.len()).filter(|&node| unplaced_before[node] == 0) {
             ready.push(node, &operations[node], lanes[node]);
         }
 
-        let mut after = vec![Lanes::default(); operations.len()];
+        let mut after = filled(Lanes::default(), count)?;
         let mut placed = 0;
         let mut place = |node: usize, lane: Option<usize>, ready: &mut Ready| {
             // An empty node passes on the lanes that it follows.
@@ -130,7 +134,7 @@ impl Schedule {
             placed += 1;
             own
         };
-        let (mut order, mut waves) = (Vec::with_capacity(operations.len()), Vec::<Wave>::new());
+        let (mut order, mut waves) = (room_for(count)?, Vec::<Wave>::new());
         loop {
             while let Some(node) = ready.empty.pop() {
                 place(node, None, &mut ready);
@@ -140,6 +144,7 @@ impl Schedule {
             let Some(lane) = order.get(start).map(|&node| lanes[node]) else { break };
             let mut after = Lanes::default();
             order[start..].iter().for_each(|&node| after.add(place(node, Some(lane), &mut ready)));
+            waves.try_reserve(1)?;
             waves.push(Wave { nodes: start..order.len(), lane, after });
         }
         if placed < operations.len() {
@@ -151,7 +156,7 @@ impl Schedule {
 
 /// The devices that the operations name, and each operation's lane.
 fn assign_lanes(operations: &[Operation]) -> Result<(Vec<Device>, Vec<usize>)> {
-    let (mut devices, mut lanes) = (Vec::<Device>::new(), Vec::with_capacity(operations.len()));
+    let (mut devices, mut lanes) = (Vec::<Device>::new(), room_for(operations.len())?);
     for operation in operations {
         let Some(device) = operation.device() else {
             lanes.push(0);

@@ -4,36 +4,16 @@
 //! the count back when it reaches the record. A lane serves one stream until the two counts agree,
 //! so they only rise, and a wait for one record is not disturbed by later ones.
 
-use crate::{
-    Condition, Device, Error, Event, Result, Runtime, Stream, shared_memory::SharedMemory,
-};
+use super::lanes::{EVENT_BYTES, LANES, LIVENESS_INTERVAL, Lane, Memory, Place};
+use crate::{Condition, Device, Error, Event, Result, Runtime, Stream};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
-use amdgpu_pm4::GpuAddress;
-use core::sync::atomic::{AtomicU64, Ordering::*};
+
+use core::sync::atomic::Ordering::*;
 use core::{cell::Cell, ptr::NonNull, time::Duration};
 use kfd::{Buffer, Mutex};
 
-const LANES: usize = 42;
 /// `latest` holds a lane below these bits, and its count above.
 const LANE_BITS: u32 = 8;
-const EVENT_BYTES: usize = size_of::<State>().next_power_of_two();
-/// How often a wait asks whether the process that it waits for is still there.
-const LIVENESS_INTERVAL: Duration = Duration::from_millis(20);
-
-/// An event, as all processes see it. It starts as zeroes.
-#[repr(C)]
-struct State {
-    latest: AtomicU64,
-    lanes: [Lane; LANES],
-}
-
-#[repr(C)]
-struct Lane {
-    issued: AtomicU64,
-    reached: AtomicU64,
-    /// The [member](SharedPages::member) that issued the last record.
-    recorder: AtomicU64,
-}
 
 /// Host memory that several processes map. Whoever creates it fills it with zeroes.
 ///
@@ -45,7 +25,7 @@ pub unsafe trait SharedPages: Send + Sync + 'static {
     /// The first byte.
     fn start(&self) -> NonNull<u8>;
 
-    /// A number that tells this process from the others.
+    /// A number that tells this process from the others. It is not `u64::MAX`.
     fn member(&self) -> u64;
 
     /// Whether another member still has the pages. If the host cannot tell, it says yes, and a wait
@@ -62,8 +42,7 @@ pub struct EventPage(Arc<Page>);
 struct Page {
     /// The ends of this process's work that touches the page.
     users: Mutex<Vec<Event>>,
-    /// Taken only to be leaked. The buffer is dropped before its pages.
-    memory: Option<(Arc<Buffer>, Box<dyn SharedPages>)>,
+    memory: Arc<Memory>,
     runtime: Runtime,
 }
 
@@ -73,8 +52,10 @@ impl Device {
         let runtime = self.runtime().clone();
         runtime.check()?;
         // SAFETY: the trait promises the pages, and they outlast the buffer.
-        let buffer = unsafe { Buffer::register(self.gpu()?, pages.start(), EventPage::BYTES) }?;
-        let memory = Some((self.system()?.share(buffer)?, Box::new(pages) as _));
+        let buffer = unsafe { Buffer::alias(self.gpu()?, pages.start(), EventPage::BYTES) }?;
+        let buffer = self.system()?.share(buffer)?;
+        let memory = Arc::new(Memory::new(runtime.host(), buffer, Box::new(pages)));
+        runtime.post(Arc::downgrade(&memory) as _);
         let users = Mutex::new(runtime.host(), Vec::new());
         Ok(EventPage(Arc::new(Page { users, memory, runtime })))
     }
@@ -108,15 +89,6 @@ fn is_reached(event: &Event) -> bool {
 }
 
 impl Page {
-    fn memory(&self) -> &(Arc<Buffer>, Box<dyn SharedPages>) {
-        self.memory.as_ref().expect("only the page's drop takes it")
-    }
-
-    fn state(&self, index: usize) -> &State {
-        // SAFETY: the place is mapped for as long as the page, and holds only atomics.
-        unsafe { self.memory().0.place(index * EVENT_BYTES).as_ref() }
-    }
-
     /// Keeps the page until a stream has done its work so far, and returns the end of that.
     fn keep_for(self: &Arc<Self>, stream: &Stream) -> Result<Event> {
         // With no end to watch for, the page must stay for ever.
@@ -135,7 +107,7 @@ impl Page {
 impl Drop for Page {
     fn drop(&mut self) {
         if !self.users.get_mut().iter().all(|user| is_reached(user) || user.synchronize().is_ok()) {
-            core::mem::forget(self.memory.take());
+            core::mem::forget(self.memory.clone());
         }
     }
 }
@@ -162,7 +134,7 @@ impl SharedEvent {
     /// Moves the event to the end of a stream's work so far. The caller does not wait.
     pub fn record(&self, stream: &Stream) -> Result<()> {
         stream.device().same_runtime(&self.page.runtime.device(0)?)?;
-        let state = self.page.state(self.index);
+        let state = self.page.memory.state(self.index);
         let mut own = self.own.lock();
         let claim = |lane: usize, issued: u64| {
             let (count, word) = (issued.checked_add(1)?, &state.lanes[lane].issued);
@@ -178,9 +150,9 @@ impl SharedEvent {
                 limit: LANES,
             })?;
         let Lane { issued, reached, recorder } = &state.lanes[lane];
-        recorder.store(self.page.memory().1.member(), Release);
+        recorder.store(self.page.memory.pages.member(), Release);
         // SAFETY: every GPU maps the page, which is kept below, and hosts use only atomics on it.
-        unsafe { stream.write_mapped(address_of(reached), count) }
+        unsafe { stream.write_mapped(self.page.memory.address_of(reached), count) }
             .inspect_err(|_| issued.store(count - 1, Release))?;
         let end = self.page.keep_for(stream)?;
         own.retain(|own| own.lane != lane && own.stream != stream.id());
@@ -191,20 +163,16 @@ impl SharedEvent {
 
     /// The latest record by any process, if there has been one.
     pub fn latest(&self) -> Option<Record> {
-        let latest = self.page.state(self.index).latest.load(Acquire);
+        let latest = self.page.memory.state(self.index).latest.load(Acquire);
         let (lane, count) = (latest as usize % (1 << LANE_BITS), latest >> LANE_BITS);
         // A record that is being made may be waiting for room, and this is only a short cut.
         let end = self.own.try_lock().and_then(|own| {
             Some(own.iter().find(|own| (own.lane, own.count) == (lane, count))?.end.clone())
         });
-        let record = Record { page: self.page.clone(), index: self.index, lane, count, end };
+        let place = Place { event: self.index, lane, count };
+        let record = Record { page: self.page.clone(), place, end };
         (count > 0 && lane < LANES).then_some(record)
     }
-}
-
-/// The pages are registered at the address that they have.
-fn address_of(word: &AtomicU64) -> GpuAddress {
-    GpuAddress::new(word.as_ptr() as u64)
 }
 
 /// One record of a [`SharedEvent`]. Later ones do not change it.
@@ -212,9 +180,7 @@ pub struct Record {
     /// Present if this process made it, and so gets an interrupt for it.
     end: Option<Event>,
     page: Arc<Page>,
-    index: usize,
-    lane: usize,
-    count: u64,
+    place: Place,
 }
 
 impl Record {
@@ -245,8 +211,8 @@ impl Record {
 
     /// Makes a stream's later work wait for it. The caller does not wait.
     ///
-    /// If the process that recorded it ends after this call and before reaching it, the stream
-    /// waits for ever.
+    /// If the process that recorded it fails or ends after this call and before reaching it, that
+    /// work never runs, and the runtime fails with [`Cause::Abandoned`](crate::Cause::Abandoned).
     pub fn hold(&self, stream: &Stream) -> Result<()> {
         if let Some(end) = &self.end {
             return stream.wait(end);
@@ -257,27 +223,18 @@ impl Record {
             // After a marker, the next kernel drops stale lines from the caches (M8).
             return stream.tail().map(drop);
         }
-        let word = address_of(&self.lane().reached);
+        let word = self.page.memory.address_of(&self.page.memory.lane(self.place).reached);
         // SAFETY: every GPU maps the page, which is kept below.
-        unsafe { stream.wait_mapped(word, Condition::AtLeast, self.count, u64::MAX) }?;
+        unsafe { stream.wait_mapped(word, Condition::AtLeast, self.place.count, u64::MAX) }?;
+        self.page.memory.await_on(self.place, stream.device().index());
         self.page.keep_for(stream).map(drop)
     }
 
-    fn lane(&self) -> &Lane {
-        &self.page.state(self.index).lanes[self.lane]
-    }
-
     fn is_reached(&self) -> bool {
-        self.lane().reached.load(Acquire) >= self.count
+        self.page.memory.is_reached(self.place)
     }
 
     fn check_recorder(&self) -> Result<()> {
-        let (pages, recorder) = (&self.page.memory().1, self.lane().recorder.load(Acquire));
-        // It may have reached the record and left between two looks.
-        let is_gone = || recorder != pages.member() && !pages.has_member(recorder);
-        match !self.is_reached() && is_gone() && !self.is_reached() {
-            true => Err(Error::Abandoned),
-            false => Ok(()),
-        }
+        if self.page.memory.is_abandoned(self.place) { Err(Error::Abandoned) } else { Ok(()) }
     }
 }

@@ -20,6 +20,7 @@
 //! ```
 
 mod event;
+mod lanes;
 mod memory;
 mod pool;
 mod semaphore;

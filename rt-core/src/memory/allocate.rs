@@ -74,7 +74,7 @@ impl Device {
 
     #[inline]
     pub(super) fn supply(&self, backing: Backing, tag: u32) -> Supply {
-        let near = || self.host_link().numa_node;
+        let near = || self.host_link().ok()?.numa_node;
         let (kind, node) = match backing {
             Backing::Pinned => (MemoryKind::Pinned, near()),
             Backing::PinnedByPolicy => {

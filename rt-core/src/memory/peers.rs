@@ -10,7 +10,12 @@ pub(crate) type Peers = BTreeSet<(usize, usize)>;
 impl Device {
     /// How it reaches the memory of `peer`, if it can.
     pub fn link_to(&self, peer: &Device) -> Option<PeerLink> {
-        self.peer_links().iter().find(|link| link.node == peer.node().index).copied()
+        self.try_link_to(peer).ok()?
+    }
+
+    /// [`link_to`](Self::link_to), which fails if descriptors or memory are too short to find out.
+    pub fn try_link_to(&self, peer: &Device) -> Result<Option<PeerLink>> {
+        Ok(self.peer_links()?.iter().find(|link| link.node == peer.node().index).copied())
     }
 
     /// Lets its kernels use the memory that is allocated on `peer`, now or later. Pools and
@@ -39,7 +44,7 @@ impl Device {
 
     fn check_link(&self, peer: &Device) -> Result<()> {
         self.same_runtime(peer)?;
-        self.link_to(peer)
+        self.try_link_to(peer)?
             .map(drop)
             .ok_or(Error::NoPeerAccess { device: self.index(), peer: peer.index() })
     }
@@ -56,7 +61,7 @@ impl Device {
     /// Maps a buffer of device `owner` here, for a copy. Returns false if that cannot be done.
     #[inline(never)]
     pub(crate) fn map_from_peer(&self, buffer: &Buffer, owner: usize) -> Result<bool> {
-        if self.link_to(&self.runtime().device(owner)?).is_none() {
+        if self.try_link_to(&self.runtime().device(owner)?)?.is_none() {
             return Ok(false);
         }
         match buffer.map_on(self.gpu()?) {

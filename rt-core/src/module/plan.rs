@@ -207,7 +207,7 @@ impl Plan {
             let limit = (MAX_WAVE_BYTES / u64::from(self.wave_size)) as u32;
             return Err(self.refuse(LaunchError::Scratch { bytes: private_bytes, limit }));
         }
-        if (self.calls_host || self.buffers_printf) && !device.host_link().atomics {
+        if (self.calls_host || self.buffers_printf) && !device.host_link()?.atomics {
             return Err(self.refuse(LaunchError::NoAtomics));
         }
         let heap = if self.uses_heap { device.heap()? } else { GpuAddress::NULL };

@@ -204,8 +204,9 @@ impl Pool {
             }
         }
         let store = &mut self.0.ledger.state.lock().store;
-        let before = grants.iter().map(|&(device, _)| (device, store.access(device.index())));
-        let before: alloc::vec::Vec<_> = before.collect();
+        let mut before = alloc::vec::Vec::new();
+        before.try_reserve_exact(grants.len())?;
+        before.extend(grants.iter().map(|&(device, _)| (device, store.access(device.index()))));
         let mut set = |grants: &[(&Device, Access)]| {
             grants.iter().try_for_each(|&(device, access)| store.set_access(device, access))
         };

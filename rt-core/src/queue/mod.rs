@@ -122,6 +122,7 @@ impl ComputeQueue {
 
     /// Answers the firmware and the queue's kernels, and says whether either needed it.
     pub fn serve(&self, device: &Device) -> core::result::Result<bool, Cause> {
+        self.hardware.driver().mend();
         // An assertion's message comes before its trap.
         let called = self.hostcalls.get().map_or(Ok(false), |hostcalls| hostcalls.serve(device))?;
         self.hardware.error().map_or(Ok(()), Err)?;

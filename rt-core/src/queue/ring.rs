@@ -78,22 +78,24 @@ pub(crate) struct Ring {
 impl Ring {
     pub(super) fn new(device: &Device, hardware: Arc<AqlQueue>) -> Result<Self> {
         let kind = Placement::UncachedHost.executable();
-
+        // As in ROCr, the queue says where counting starts. Any start serves for the arguments.
+        let first = hardware.write_index();
+        let start = Cursor { packet: first, byte: first };
         Ok(Self {
             hardware,
             port: None,
             arguments: Buffer::new(device.gpu()?, kind, ARGUMENT_BYTES as usize)?,
-            head: Cursor::default(),
+            head: start,
             limit: Cursor::default(),
-            marked: Cursor::default(),
-            completed: Cursor::default(),
+            marked: start,
+            completed: start,
             markers: VecDeque::with_capacity(2 * CHUNKS as usize),
             spare: VecDeque::with_capacity(2 * CHUNKS as usize),
             retained: VecDeque::new(),
             wake: device.system()?.create_wake()?,
             acquire: Scope::System,
             usual_acquire: device.generation().kernel_acquire,
-            unrung: 0,
+            unrung: first,
         })
     }
 

@@ -16,6 +16,8 @@ use kfd::{Errno, uapi::KFD_MAX_QUEUE_PRIORITY};
 
 /// All processes share a dozen or so (Q7), so take few.
 const MAX_RINGS: usize = 3;
+/// Another process may give up a ring, so one is asked for again after this many copies.
+const RESPITE: u32 = 256;
 const RING_DWORDS: usize = 16 << 10;
 /// Two gigabytes' worth of linear packets fill less than a quarter of a ring.
 pub(crate) const MAX_COPY_BYTES: usize = 2 << 30;
@@ -53,8 +55,8 @@ impl SdmaRing {
 #[derive(Default)]
 pub(crate) struct CopyEngines {
     rings: Vec<SdmaRing>,
-    /// The driver has refused a ring.
-    exhausted: bool,
+    /// How many more copies do without a new ring, since the driver has refused one.
+    respite: u32,
     words: Vec<u32>,
 }
 
@@ -94,13 +96,17 @@ impl CopyEngines {
         if let Some(index) = self.rings.iter().position(free) {
             return Ok(Some(index));
         }
-        if self.exhausted || self.rings.len() == MAX_RINGS || device.node().num_sdma_engines == 0 {
+        self.respite = self.respite.saturating_sub(1);
+        if self.respite > 0 || self.rings.len() == MAX_RINGS || device.node().num_sdma_engines == 0
+        {
             return Ok(None);
         }
-        let ring = SdmaRing::new(device)?;
-        self.exhausted = ring.is_none();
-        self.rings.extend(ring);
-        Ok((!self.exhausted).then(|| self.rings.len() - 1))
+        let Some(ring) = SdmaRing::new(device)? else {
+            self.respite = RESPITE;
+            return Ok(None);
+        };
+        self.rings.push(ring);
+        Ok(Some(self.rings.len() - 1))
     }
 
     /// The sequence of ROCr's `BlitSdma::SubmitCommand` (Q18). No thread sleeps on the signal, so
@@ -123,7 +129,7 @@ impl CopyEngines {
 
 /// Lets later packets see what the host and kernels have written.
 pub(crate) fn encode_acquire(device: &Device, words: &mut Vec<u32>) -> Result<()> {
-    if !device.host_link().xgmi {
+    if !device.host_link()?.xgmi {
         words.extend(sdma::HDP_FLUSH);
     }
     if goes_through_l2(device.generation().family) {

@@ -57,7 +57,10 @@ impl WordQueue {
     }
 
     fn new(device: &Device, queue: kfd::Queue, kind: QueueKind) -> Self {
-        Self { queue: Arc::new(queue), port: Port::open(device, kind), kind, written: 0 }
+        // As in ROCr, the queue says where counting starts (`BlitSdma::Initialize`).
+        let pointer = queue.memory().control.u64_at(WRITE_POINTER).load(Acquire);
+        let written = if kind == QueueKind::Sdma { pointer / 4 } else { pointer };
+        Self { queue: Arc::new(queue), port: Port::open(device, kind), kind, written }
     }
 
     pub fn driver(&self) -> &Arc<kfd::Queue> {

@@ -60,7 +60,7 @@ impl Hardware for Aql {
 
     fn new(device: &Device) -> Result<Self> {
         let queue = AqlQueue::new(device, Priority::Normal.for_driver())?;
-        Ok(Self { queue, port: Port::open(device, QueueKind::Aql), written: 0 })
+        Ok(Self { written: queue.write_index(), queue, port: Port::open(device, QueueKind::Aql) })
     }
 
     fn driver(&self) -> &kfd::Queue {

@@ -107,8 +107,8 @@ pub(crate) trait Gate: Send + Sync {
         runtime: &Runtime,
         interrupt: Interrupt,
         nap: Duration,
-        sleep: &dyn Fn(Duration) -> Result<()>,
-    ) -> Result<()>;
+        sleep: &dyn Fn(Duration),
+    );
 }
 
 /// A hardware queue's connection to the gate.

@@ -34,6 +34,8 @@ struct Flight {
 
 /// What a policy has made of a queue.
 pub(super) struct Settings {
+    /// Whether the driver has yet to take them.
+    pub are_pending: bool,
     pub is_suspended: bool,
     pub priority: Priority,
     /// Empty until a policy sets one.
@@ -104,7 +106,7 @@ impl Lane {
             companion: Weak::new(),
             signals: SlotSignals::new(device, event)?,
             held: VecDeque::new(),
-            sent: 0,
+            sent: hardware.write_index(),
             flights: VecDeque::new(),
             held_work: 0,
             shown: 0,
@@ -112,6 +114,7 @@ impl Lane {
             moved: Duration::ZERO,
             is_stalled: false,
             settings: Settings {
+                are_pending: false,
                 is_suspended: false,
                 priority: purpose.priority(),
                 mask: Vec::new(),
@@ -266,6 +269,18 @@ impl Lane {
         self.shown -= usize::from(!flight.work.is_internal);
         common.tell(|observer| observer.completed(&flight.work, ran));
         Some((flight.work, ran))
+    }
+
+    /// Gives the driver's queues all of the settings.
+    pub fn apply_settings(&self) -> kfd::Result<()> {
+        let Settings { is_suspended, priority, ref mask, .. } = self.settings;
+        self.change(|queue| {
+            if !mask.is_empty() {
+                queue.set_cu_mask(mask)?;
+            }
+            queue.set_priority(priority.for_driver())?;
+            queue.set_suspended(is_suspended)
+        })
     }
 
     /// Changes the driver's queues: the AQL queue, and its PM4 companion if it has one.

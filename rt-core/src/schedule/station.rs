@@ -5,7 +5,7 @@ use super::{
     common::{Common, without_unwinding},
     lane::Lane,
 };
-use crate::{Device, Priority, Result, cu_mask};
+use crate::{Device, Priority, cu_mask};
 use alloc::{boxed::Box, format, string::String, sync::Arc, vec::Vec};
 use core::time::Duration;
 
@@ -70,6 +70,8 @@ impl Station {
     /// Finds what has ended and what has stalled.
     pub fn survey(&mut self, patience: Option<Duration>, common: &mut Common) {
         for index in 0..self.lanes.len() {
+            let lane = &mut self.lanes[index];
+            lane.settings.are_pending = lane.settings.are_pending && lane.apply_settings().is_err();
             loop {
                 let lane = &mut self.lanes[index];
                 let landed = lane.land(self.khz, common);
@@ -104,15 +106,11 @@ impl Station {
     }
 
     /// Gives a lane's new PM4 companion the lane's settings.
-    pub fn accompany(&mut self, queue: QueueId, companion: &Arc<kfd::Queue>) -> Result<()> {
-        let Some(index) = self.find(queue).filter(|_| self.policy.is_some()) else { return Ok(()) };
+    pub fn accompany(&mut self, queue: QueueId, companion: &Arc<kfd::Queue>) {
+        let Some(index) = self.find(queue).filter(|_| self.policy.is_some()) else { return };
         let lane = &mut self.lanes[index];
         lane.companion = Arc::downgrade(companion);
-        if !lane.settings.mask.is_empty() {
-            companion.set_cu_mask(&lane.settings.mask)?;
-        }
-        companion.set_priority(lane.settings.priority.for_driver())?;
-        Ok(companion.set_suspended(lane.settings.is_suspended)?)
+        lane.settings.are_pending = lane.apply_settings().is_err();
     }
 
     /// The words of a mask as the driver takes them.
@@ -137,10 +135,15 @@ impl Controls<'_> {
         false
     }
 
-    /// Returns whether the driver made the change.
+    /// Returns whether the driver made the change, or is short of memory and will be asked again.
     fn change(&mut self, lane: usize, change: impl Fn(&kfd::Queue) -> kfd::Result<()>) -> bool {
-        match self.station.lanes[lane].change(change) {
+        let lane = &mut self.station.lanes[lane];
+        match lane.change(change) {
             Ok(()) => true,
+            Err(error) if error.errno.is_shortage() => {
+                lane.settings.are_pending = true;
+                true
+            }
             Err(error) => self.offend(format!("asked for what the driver refused: {error}")),
         }
     }

@@ -11,7 +11,7 @@ use crate::{
     stream::Turn,
     wait::Interrupt,
 };
-use alloc::{format, sync::Arc, vec, vec::Vec};
+use alloc::{sync::Arc, vec, vec::Vec};
 use amdgpu_pm4::{GpuAddress, aql::Slot, pm4::IndirectBuffer};
 use core::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -152,10 +152,7 @@ impl Gate for Supervisor {
     fn accompany(&self, queue: QueueId, companion: &Arc<kfd::Queue>) {
         let state = &mut *self.state.lock();
         let (station, _) = state.locate(queue);
-        if let Err(error) = state.stations[station].accompany(queue, companion) {
-            let offence = format!("asked for what the driver refused: {error}");
-            state.common.offence.get_or_insert((queue.device as usize, offence));
-        }
+        state.stations[station].accompany(queue, companion);
     }
 
     fn place(&self, job: &Job) -> Result<()> {
@@ -241,8 +238,8 @@ impl Gate for Supervisor {
         runtime: &Runtime,
         interrupt: Interrupt,
         nap: Duration,
-        sleep: &dyn Fn(Duration) -> Result<()>,
-    ) -> Result<()> {
+        sleep: &dyn Fn(Duration),
+    ) {
         if self.has_policy() { self.keep_vigil(runtime, interrupt, nap, sleep) } else { sleep(nap) }
     }
 }

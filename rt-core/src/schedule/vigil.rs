@@ -5,7 +5,7 @@ use super::{
     supervisor::{State, Supervisor},
 };
 use crate::{
-    Cause, Output, Result, Runtime,
+    Cause, Output, Runtime,
     wait::{Interrupt, Wake},
 };
 use alloc::{format, sync::Weak};
@@ -72,8 +72,8 @@ impl Supervisor {
         runtime: &Runtime,
         interrupt: Interrupt,
         nap: Duration,
-        sleep: &dyn Fn(Duration) -> Result<()>,
-    ) -> Result<()> {
+        sleep: &dyn Fn(Duration),
+    ) {
         let is_service = matches!(interrupt, Interrupt::NotNeeded);
         let system = runtime.0.system.get();
         let is_for_callbacks = matches!((interrupt, system),
@@ -100,9 +100,8 @@ impl Supervisor {
         let nap = nap.min(quiet).min(timer - DRIVER_LATENESS).min(until(state.next_stall()));
         state.vigil.alarm = Some(now + nap);
         drop(state);
-        let slept = sleep(nap.max(SHORTEST_DRIVER_NAP));
+        sleep(nap.max(SHORTEST_DRIVER_NAP));
         self.state.lock().vigil.alarm = None;
-        slept
     }
 
     /// Called while the program waits.

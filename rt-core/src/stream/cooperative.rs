@@ -124,10 +124,8 @@ impl Grid<'_> {
     pub(crate) unsafe fn check_cooperative(&self, grids: usize) -> Result<u64> {
         let (plan, device) = (self.stream.plan_of(self.kernel)?, self.stream.device());
         let refuse = |problem| Err(plan.refuse(problem));
-        if !device.can_cooperate()
-            || (grids > 1 && !device.host_link().atomics)
-            || plan.buffers_printf
-        {
+        let has_atomics = device.host_link()?.atomics;
+        if !device.can_cooperate() || (grids > 1 && !has_atomics) || plan.buffers_printf {
             return refuse(LaunchError::NotCooperative);
         }
         let blocks = self.shape.block_count();

@@ -119,7 +119,8 @@ impl Inner {
         let number =
             if class == Class::Null { 0 } else { activity.streams.fetch_add(1, Relaxed) + 1 };
         Arc::new(Self {
-            number: number as u32,
+            // It must not come round to the null stream's.
+            number: number.try_into().unwrap_or(u32::MAX),
             ..Self::unshared(host, activity, class, options, purpose)
         })
     }
@@ -183,7 +184,8 @@ impl Stream {
     }
 
     /// Its place among its device's streams, in the order of their creation from 1. The null
-    /// stream's is 0. A [scheduler](crate::schedule::Scheduler)'s keys name it by this.
+    /// stream's is 0. A [scheduler](crate::schedule::Scheduler)'s keys name it by this. It stops at
+    /// `u32::MAX`.
     pub fn number(&self) -> u32 {
         self.inner.number
     }
@@ -291,4 +293,11 @@ impl Stream {
         };
         Ok((own, state.waits.clone()))
     }
+}
+
+#[test]
+fn a_late_stream_is_not_taken_for_the_null_stream() {
+    let device = crate::Runtime::new(sim_device::SimHost::default()).unwrap().device(0).unwrap();
+    device.stream().inner.activity.streams.store(u64::from(u32::MAX) - 2, Relaxed);
+    assert_eq!([(); 3].map(|()| device.stream().number()), [u32::MAX - 1, u32::MAX, u32::MAX]);
 }

@@ -76,7 +76,7 @@ struct Change {
     after: Access,
 }
 
-fn changes(mappings: &[&mut Mapping], grants: &BTreeMap<Who, Access>) -> Vec<Change> {
+fn changes(mappings: &[&mut Mapping], grants: &BTreeMap<Who, Access>) -> Result<Vec<Change>> {
     let to_one = |mapping: usize| {
         let change = move |(&who, &after)| Change {
             mapping,
@@ -86,7 +86,10 @@ fn changes(mappings: &[&mut Mapping], grants: &BTreeMap<Who, Access>) -> Vec<Cha
         };
         grants.iter().map(change).filter(|change| change.before != change.after)
     };
-    (0..mappings.len()).flat_map(to_one).collect()
+    let mut changes = Vec::new();
+    changes.try_reserve_exact(mappings.len() * grants.len())?;
+    changes.extend((0..mappings.len()).flat_map(to_one));
+    Ok(changes)
 }
 
 impl Runtime {
@@ -102,17 +105,20 @@ impl Runtime {
     ) -> Result<()> {
         self.check()?;
         let reserved = self.reserved_at(address)?;
-        let resolve = |(who, access): &(A, _)| Ok((self.who(who.clone().into())?, *access));
-        let grants = grants.iter().map(resolve).collect::<Result<_>>()?;
+        let mut wanted = BTreeMap::new();
+        for (who, access) in grants {
+            wanted.insert(self.who(who.clone().into())?, *access);
+        }
         let plan = |mappings: &[&mut Mapping]| -> Result<_> {
-            let planned = changes(mappings, &grants);
+            let planned = changes(mappings, &wanted)?;
             planned.iter().try_for_each(|it| self.check_change(mappings[it.mapping], it))?;
             Ok(planned)
         };
 
         let planned = reserved.with_whole(address, bytes, |mappings| plan(mappings))?;
-        let users = planned.iter().filter(|change| change.before != Access::None);
-        self.wait_for_accessors(users.map(|change| change.who).collect())?;
+        let had_access =
+            |who: &Who| planned.iter().any(|it| it.who == *who && it.before != Access::None);
+        self.wait_for_accessors(wanted.keys().copied().filter(had_access).collect())?;
         // Another thread may have made changes during the wait.
         reserved.with_whole(address, bytes, |mappings| self.apply(&plan(mappings)?, mappings))
     }
@@ -176,7 +182,7 @@ impl Runtime {
 impl Device {
     /// Refuses a device whose memory this one cannot map (M5).
     pub(crate) fn check_reaches(&self, owner: &Device) -> Result<()> {
-        let reaches = self == owner || self.link_to(owner).is_some();
+        let reaches = self == owner || self.try_link_to(owner)?.is_some();
         let unlinked = Error::NoPeerAccess { device: self.index(), peer: owner.index() };
         reaches.then_some(()).ok_or(unlinked)
     }

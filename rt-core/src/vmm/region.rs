@@ -59,6 +59,7 @@ fn span(mappings: &Mappings, address: GpuAddress, bytes: usize) -> Result<Vec<&M
         if mapping.start() != reached {
             break;
         }
+        spanned.try_reserve(1)?;
         spanned.push(mapping);
         reached = mapping.end();
         if reached - address >= bytes as u64 {
@@ -117,7 +118,10 @@ impl Reserved {
     ) -> Result<R> {
         let mut mappings = self.mappings.lock();
         let end = end_of_whole(&mappings, address, bytes)?;
-        use_them(&mut Vec::from_iter(mappings.range_mut(address..end).map(|(_, mapping)| mapping)))
+        let mut whole = Vec::new();
+        whole.try_reserve_exact(mappings.range(address..end).count())?;
+        whole.extend(mappings.range_mut(address..end).map(|(_, mapping)| mapping));
+        use_them(&mut whole)
     }
 }
 

@@ -1,3 +1,9 @@
+//! Failures of a GPU, of the driver and of the host.
+
+pub mod scenarios;
+mod sweep;
+mod waits;
+
 use crate::rig::*;
 use rt_core::{Cause, Error, Failure, GpuAddress, Shape};
 use sim_device::Config;

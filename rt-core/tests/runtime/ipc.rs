@@ -3,7 +3,7 @@
 use crate::rig::*;
 use kfd::Errno;
 use rt_core::ipc::{EventPage, Extent, Fd, SharedEvent, SharedPages};
-use rt_core::{Error, GpuAddress, Origin, Shape, Stream};
+use rt_core::{Cause, Error, GpuAddress, Origin, Shape, Stream};
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
@@ -96,7 +96,7 @@ fn nothing_is_left_whichever_ioctl_fails() {
 }
 
 /// One view of shared memory. `members` has a bit for each view that exists.
-struct View {
+pub struct View {
     start: usize,
     member: u64,
     members: Arc<AtomicU64>,
@@ -124,7 +124,7 @@ impl Drop for View {
 }
 
 /// The same page, as two processes have it.
-fn two_pages(rig: &Rig) -> ([EventPage; 2], Arc<AtomicU64>) {
+pub fn views() -> ([View; 2], Arc<AtomicU64>) {
     let (access, members) = (ProtFlags::READ | ProtFlags::WRITE, Arc::new(AtomicU64::new(0b11)));
     let starts = unsafe {
         let first =
@@ -132,7 +132,12 @@ fn two_pages(rig: &Rig) -> ([EventPage; 2], Arc<AtomicU64>) {
         [(0, first), (1, mm::mremap(first, 0, EventPage::BYTES, MremapFlags::MAYMOVE).unwrap())]
     };
     let view = |(member, start)| View { start: start as usize, member, members: members.clone() };
-    (starts.map(|start: (u64, *mut _)| rig.device.event_page(view(start)).unwrap()), members)
+    (starts.map(|start: (u64, *mut _)| view(start)), members)
+}
+
+fn two_pages(rig: &Rig) -> ([EventPage; 2], Arc<AtomicU64>) {
+    let (views, members) = views();
+    (views.map(|view| rig.device.event_page(view).unwrap()), members)
 }
 
 fn two_events(rig: &Rig) -> [SharedEvent; 2] {
@@ -217,4 +222,33 @@ fn a_page_stays_while_work_touches_it_and_a_lost_recorder_is_an_error() {
     assert_eq!(record.is_complete(), Ok(true));
     drop((record, theirs));
     assert_eq!((rig.host.usage().userptr_bytes, members.load(Relaxed)), (0, 0));
+}
+
+#[test]
+fn a_stream_that_waits_for_a_lost_recorder_fails_and_goes_no_further() {
+    let rig = Rig::of("gfx1100");
+    let (([ours, theirs], members), [recorder, waiter]) =
+        (two_pages(&rig), [(); 2].map(|()| rig.device.stream()));
+    let (_gate, word) = (rig.gate(&recorder), rig.device.alloc_pinned::<u32>(1).unwrap());
+    ours.event(0).unwrap().record(&recorder).unwrap();
+    theirs.event(0).unwrap().latest().unwrap().hold(&waiter).unwrap();
+    rig.store(&waiter, word.address(), 1);
+    assert!((0..2000).all(|_| !waiter.is_idle().unwrap()));
+
+    members.store(0b10, Relaxed);
+    let Err(Error::Failed(failure)) = waiter.synchronize() else { panic!() };
+    assert_eq!((failure.cause, word[0]), (Cause::Abandoned, 0));
+}
+
+#[test]
+fn a_recorder_whose_gpu_fails_abandons_its_records() {
+    let ([recorder, waiter], [ours, theirs]) = ([(); 2].map(|()| Rig::of("gfx1100")), views().0);
+    let (ours, stream) = (recorder.device.event_page(ours).unwrap(), recorder.device.stream());
+    ours.event(0).unwrap().record(&stream).unwrap();
+    recorder.store(&stream, GpuAddress::new(0x1234_5000), 1);
+    ours.event(0).unwrap().record(&stream).unwrap();
+    let record = waiter.device.event_page(theirs).unwrap().event(0).unwrap().latest().unwrap();
+    assert_eq!(record.is_complete(), Ok(false));
+    assert!(stream.synchronize().is_err());
+    assert_eq!(record.synchronize(), Err(Error::Abandoned));
 }

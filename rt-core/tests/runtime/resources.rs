@@ -1,36 +1,9 @@
 //! What the runtime takes from its host, and that it gives it all back.
 
-use crate::rig::*;
+use crate::{heap::ALLOCATIONS, rig::*};
 use kfd::Errno;
 use rt_core::{Error, Runtime, Shape};
 use sim_device::{Config, Record, SimHost};
-use std::{
-    alloc::{GlobalAlloc, Layout, System},
-    cell::Cell,
-};
-
-thread_local!(pub static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn a_steady_launch_makes_no_system_call_and_no_allocation() {
@@ -122,28 +95,6 @@ fn dropping_the_runtime_gives_everything_back() {
 
     let again = Runtime::new(host.tolerant()).unwrap().device(0).unwrap().alloc::<u8>(1).err();
     assert!(matches!(again, Some(Error::SecondRuntime(_))), "{again:?}");
-}
-
-#[test]
-fn after_any_one_ioctl_fails_the_next_try_works() {
-    let start = || {
-        let host = SimHost::new(config("gfx1100+gfx1100", None));
-        (Runtime::new(host.clone()).unwrap(), host)
-    };
-    let (runtime, host) = start();
-    scenario(&runtime).unwrap();
-    let (total, mut refusals) = (host.calls().ioctl, 0);
-    for nth in 0..total {
-        println!("failing ioctl {nth} of {total}");
-        let (runtime, host) = start();
-        host.fail_ioctl(nth, Errno::EIO);
-        if let Err(error) = scenario(&runtime) {
-            assert!(error.to_string().contains("EIO"), "{error}");
-            refusals += 1;
-            scenario(&runtime).unwrap();
-        }
-    }
-    assert!(refusals > total / 2);
 }
 
 #[test]

@@ -3,9 +3,12 @@
 use rt_core::{Device, GpuAddress, Kernel, Module, PinnedBuffer, Runtime, Shape, Stream};
 use sim_device::{Config, SimHost};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 pub const KERNELS: &[u8] = include_bytes!("../kernels/tests.hipfb");
 pub const SAXPY: &[u8] = include_bytes!("../../../examples/kernels/saxpy.hipfb");
+
+pub const FIBONACCI: &[u8] = include_bytes!("../../../examples/kernels/fibonacci.hipfb");
 
 pub const GENERATIONS: [&str; 7] =
     ["gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"];
@@ -90,6 +93,18 @@ impl Drop for Gate {
     fn drop(&mut self) {
         self.open();
     }
+}
+
+/// One thread.
+pub fn single() -> Shape {
+    Shape::new(1, 1)
+}
+
+/// Fails, rather than hangs, if `work` does not end.
+pub fn within_limit<T: Send + 'static>(what: &str, work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (sender, result) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(work()));
+    result.recv_timeout(Duration::from_secs(60)).unwrap_or_else(|error| panic!("{what}: {error:?}"))
 }
 
 /// Bytes that differ from place to place and from seed to seed.

@@ -6,7 +6,7 @@ use rt_core::{
     texture::{AddressMode, Border, Extent, Filter, Reading, Sampling, Source, Texel},
 };
 
-const KERNELS: &[u8] = include_bytes!("../kernels/textures.hipfb");
+pub const KERNELS: &[u8] = include_bytes!("../kernels/textures.hipfb");
 const WITH_IMAGES: [&str; 5] = ["gfx90a", "gfx1030", "gfx1100", "gfx1151", "gfx1201"];
 
 /// Rows of more than 256 bytes, and sizes that do not halve evenly.

@@ -43,6 +43,9 @@ pub struct Config {
     /// The most host threads that run one kernel's workgroups, or `None` for one on each core.
     /// Harsh, deterministic and virtual-time machines use one.
     pub threads: Option<NonZero<usize>>,
+    /// What new queues' pointers and new events' ages have counted already: a multiple of 4. Linux
+    /// starts from none, and then takes hours to pass 32 bits.
+    pub first_count: u64,
 }
 
 impl Default for Config {
@@ -57,6 +60,7 @@ impl Default for Config {
             deterministic: false,
             virtual_time: false,
             threads: None,
+            first_count: 0,
         }
     }
 }

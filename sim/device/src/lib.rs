@@ -35,7 +35,7 @@ mod trace;
 
 pub use client::{Client, FileId, FileKind, OpenFile};
 pub use config::{Config, ConfigError, GpuConfig, MAX_GPUS};
-pub use driver::Usage;
+pub use driver::{Faults, Injected, Usage};
 pub use finding::{Finding, Rule, Verdict};
 pub use host::{Calls, SimHost};
 pub use machine::{Machine, Process, Reply, Wait};

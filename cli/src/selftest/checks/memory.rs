@@ -50,7 +50,7 @@ pub fn migration(trial: &Trial) -> Result<Figure> {
     let rig = managed_rig(trial)?;
     applies_if(!rig.device.properties()?.integrated, "this GPU shares the host's memory")?;
     // The CPU keeps its mapping of such a GPU's pages (linux: MEMORY_DEVICE_COHERENT).
-    let link = rig.device.node().host_link(&Linux);
+    let link = rig.device.node().host_link(&Linux)?;
     applies_if(!link.xgmi, "the host reaches this GPU's memory in place")?;
     let (address, pages) =
         (rig.device.allocate_managed(0, MANAGED_BYTES)?, MANAGED_BYTES / PAGE_SIZE);

@@ -1,7 +1,7 @@
 //! What a replay takes from the host and the GPU.
 
 use super::*;
-use crate::resources::ALLOCATIONS;
+use crate::heap::ALLOCATIONS;
 
 fn signals(rig: &Rig) -> usize {
     let has_signal = |record: &&Record| matches!(record, Record::Aql { signal: 1.., .. });

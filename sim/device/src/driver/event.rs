@@ -73,6 +73,10 @@ impl Events {
         self.events.len()
     }
 
+    pub fn sleepers(&self) -> usize {
+        self.waiters.len()
+    }
+
     pub(super) fn page(&self) -> Option<&Arc<Buffer>> {
         self.page.as_ref()
     }
@@ -192,9 +196,8 @@ impl Call<'_> {
         let mut taken = events.events.range(ids.clone()).map(|(&id, _)| id);
         let id = ids.find(|&id| taken.next() != Some(id)).ok_or(Errno::ENOSPC)?;
         let (kind, auto_reset) = (args.event_type, args.auto_reset != 0);
-        events
-            .events
-            .insert(id, Event { kind, auto_reset, signaled: false, age: 1, payload: [0; 4] });
+        let age = self.common.config.first_count + 1;
+        events.events.insert(id, Event { kind, auto_reset, signaled: false, age, payload: [0; 4] });
         (args.event_id, args.event_trigger_data, args.event_page_offset) = (id, id, 0);
         if let (true, Some(page)) = (slotted, &events.page) {
             page.word(id).store(UNSIGNALED, SeqCst);

@@ -71,8 +71,8 @@ impl File {
         }
     }
 
-    pub fn gem_handles(&self) -> usize {
-        if let Self::Render(render) = self { render.gem_handles.len() } else { 0 }
+    pub fn as_render(&self) -> Option<&Render> {
+        if let Self::Render(render) = self { Some(render) } else { None }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The ioctl tables, and the copying of arguments in and out (linux: kfd_ioctl, drm_ioctl).
 
-use super::{Answer, Call, WaitId, file::File, refuse, unsupported};
+use super::{Answer, Call, WaitId, faults::Control, file::File, refuse, unsupported};
 use crate::{FileId, Record, Rule};
 use kfd::{Errno, uapi::*};
 
@@ -40,6 +40,11 @@ fn command_end(minor: u32) -> u8 {
 impl Call<'_> {
     pub fn ioctl(&mut self, file: FileId, request: Request, address: u64) -> Outcome {
         let argument = Argument { address, size: request.size() };
+        if request.0 == Control::REQUEST {
+            return Outcome::Done(self.serve(argument, Self::control));
+        } else if let Err(errno) = self.inject_ioctl(request, argument) {
+            return Outcome::Done(Err(errno));
+        }
         let is_kfd = request.kind() == Request::KFD
             && (1..command_end(self.common.config.driver_minor)).contains(&request.number());
         Outcome::Done(match self.common.files.get(&file) {
@@ -84,7 +89,7 @@ impl Call<'_> {
             DestroyEventArgs => |call, args| call.process.events.destroy(args.event_id),
             SetEventArgs => |call, args| call.process.events.set_from_cpu(args.event_id),
             ResetEventArgs => |call, args| call.process.events.reset(args.event_id),
-            CreateQueueArgs => Self::create_queue,
+            CreateQueueArgs => Self::create_counting_queue,
             DestroyQueueArgs => Self::destroy_queue,
             UpdateQueueArgs => Self::update_queue,
             SetCuMaskArgs => Self::set_cu_mask,

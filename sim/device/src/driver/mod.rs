@@ -3,7 +3,9 @@
 mod dmabuf;
 mod drm;
 mod event;
+mod faults;
 mod file;
+mod first_count;
 mod ioctl;
 mod memory;
 mod process;
@@ -14,6 +16,8 @@ mod syncobj;
 mod virtual_time;
 
 pub(crate) use event::{Events, WaitId};
+pub(crate) use faults::Purpose;
+pub use faults::{Faults, Injected};
 pub(crate) use ioctl::Outcome;
 pub(crate) use process::{LDS_APERTURE, SCRATCH_APERTURE};
 
@@ -65,6 +69,8 @@ pub struct Usage {
     pub events: usize,
     /// Queues.
     pub queues: usize,
+    /// Handles of DRM sync objects.
+    pub sync_objects: usize,
     /// VRAM, including what only a CPU mapping or a dma-buf keeps alive.
     pub vram_bytes: u64,
     /// Host memory that the driver allocated.
@@ -115,17 +121,26 @@ impl System {
     }
 
     pub fn usage(&mut self) -> Usage {
-        self.common.close_unused_dmabufs();
-        let sum = |count: fn(&Process) -> usize| self.processes.values().map(count).sum::<usize>();
-        let gem_handles: usize = self.common.files.values().map(file::File::gem_handles).sum();
+        self.common.usage(self.processes.values())
+    }
+}
+
+impl Common {
+    /// The objects of some processes, with the handles of render nodes and the memory of all.
+    fn usage<'a>(&mut self, processes: impl Iterator<Item = &'a Process> + Clone) -> Usage {
+        self.close_unused_dmabufs();
+        let sum = |count: fn(&Process) -> usize| processes.clone().map(count).sum::<usize>();
+        let renders = || self.files.values().filter_map(file::File::as_render);
+        let gem_handles: usize = renders().map(|render| render.gem_handles.len()).sum();
         Usage {
             buffers: sum(|process| process.allocations.len()) + gem_handles,
             gpu_mappings: sum(|process| process.contexts.iter().map(|c| c.vm.len()).sum()),
             events: sum(|process| process.events.len()),
             queues: sum(|process| process.queues.len()),
-            vram_bytes: self.common.vram.iter().map(|heap| heap.used()).sum(),
-            gtt_bytes: self.common.gtt.used(),
-            userptr_bytes: self.common.userptr.used(),
+            sync_objects: renders().map(|render| render.sync_objects.len()).sum(),
+            vram_bytes: self.vram.iter().map(|heap| heap.used()).sum(),
+            gtt_bytes: self.gtt.used(),
+            userptr_bytes: self.userptr.used(),
         }
     }
 }

@@ -29,6 +29,7 @@ pub(crate) struct Process {
     pub events: Events,
     pub(super) svm: Svm,
     pub(super) runtime_enabled: bool,
+    pub(super) injector: super::faults::Injector,
 }
 
 /// A process's state on one GPU.
@@ -74,6 +75,7 @@ impl Process {
             events: Events::default(),
             svm: Svm::default(),
             runtime_enabled: false,
+            injector: Default::default(),
         }
     }
 }

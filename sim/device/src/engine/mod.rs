@@ -221,6 +221,15 @@ pub(crate) enum Engine {
 }
 
 impl Engine {
+    /// Gives a new queue its first position. An AQL queue's is in its descriptor.
+    pub fn start_at(&mut self, position: u64) {
+        match self {
+            Self::Aql(_) => {}
+            Self::Pm4(queue) => queue.stream.start_at(position),
+            Self::Sdma(queue) => queue.stream.start_at(position),
+        }
+    }
+
     /// Puts a queue on hardware, as its creation and each `UPDATE_QUEUE` do.
     pub fn map(&mut self, port: &mut Port) -> Step {
         match self {

@@ -29,6 +29,11 @@ impl RingStream {
         Self { unit, pending: 0..0, told: 0 }
     }
 
+    pub fn start_at(&mut self, position: u64) {
+        self.told = if self.unit == Unit::Dwords { 4 * position } else { position };
+        self.pending = self.told..self.told;
+    }
+
     pub fn map(&mut self, port: &mut Port) -> Step {
         let write_pointer = port.write_pointer()?;
         self.submit(port, write_pointer)

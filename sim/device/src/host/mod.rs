@@ -2,8 +2,10 @@
 
 mod local;
 
-use crate::{Client, Config, Finding, Machine, Process, Record, Reply, Usage, Wait};
-use crate::{engine::Progress, harsh::LONGEST_DELAY, timing};
+use crate::{
+    Client, Config, Faults, Finding, Injected, Machine, Process, Record, Reply, Usage, Wait,
+};
+use crate::{driver::Purpose, engine::Progress, harsh::LONGEST_DELAY, timing};
 use kfd::{Errno, Fd, Host, PAGE_SIZE};
 use local::Local;
 use rustix::mm::{self, MapFlags, ProtFlags};
@@ -142,9 +144,19 @@ impl SimHost {
         script.failing_ioctls.insert(number, errno);
     }
 
+    /// Replaces the faults of its opens, reads, ioctls and mappings, and says what the old ones did.
+    pub fn set_faults(&self, faults: Option<Faults>) -> Injected {
+        self.0.process.call(|call| call.set_faults(faults))
+    }
+
     /// Resets a GPU, as the driver does when any program hangs it.
     pub fn reset(&self, gpu: usize) {
         self.0.process.call(|call| call.reset(gpu));
+    }
+
+    /// How many threads are asleep in the driver.
+    pub fn sleepers(&self) -> usize {
+        self.0.machine.locked(|system| system.processes.values().map(|p| p.events.sleepers()).sum())
     }
 
     /// The calls so far.
@@ -209,7 +221,12 @@ impl SimHost {
         *counter(&mut self.script().calls) += 1;
     }
 
+    fn inject(&self, purpose: Purpose) -> Result<(), Errno> {
+        self.0.process.call(|call| call.inject(purpose))
+    }
+
     fn check_path(&self, path: &str) -> Result<(), Errno> {
+        self.inject(Purpose::File)?;
         self.script().failing_paths.get(path).map_or(Ok(()), |&errno| Err(errno))
     }
 
@@ -265,6 +282,7 @@ impl SimHost {
 
     fn reserve_with(&self, at: *mut u8, len: usize, flags: MapFlags) -> Result<NonNull<u8>, Errno> {
         self.count(|calls| &mut calls.reserve);
+        self.inject(Purpose::Take)?;
         // SAFETY: The kernel takes only an unused range.
         let at = unsafe { map_inaccessible(at, len, flags) }?;
         let start = at.addr().get() as u64;
@@ -365,6 +383,7 @@ unsafe impl Host for SimHost {
 
     unsafe fn map(&self, at: NonNull<u8>, len: usize, fd: Fd, offset: u64) -> Result<(), Errno> {
         self.count(|calls| &mut calls.map);
+        self.inject(Purpose::Take)?;
         let range = self.reserved(at, len);
         let file = self.0.local.file(fd.0).ok_or(Errno::EBADF)?;
         let found = self.0.process.call(|call| call.mmap(file, offset, range.end - range.start));
@@ -382,6 +401,7 @@ unsafe impl Host for SimHost {
 
     unsafe fn map_pages(&self, at: NonNull<u8>, len: usize, _: Option<u32>) -> Result<(), Errno> {
         self.count(|calls| &mut calls.map);
+        self.inject(Purpose::Take)?;
         self.reserved(at, len);
         let (access, flags) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::FIXED);
@@ -393,6 +413,7 @@ unsafe impl Host for SimHost {
 
     unsafe fn unmap(&self, at: NonNull<u8>, len: usize) -> Result<(), Errno> {
         self.count(|calls| &mut calls.unmap);
+        self.inject(Purpose::Release)?;
         let range = self.reserved(at, len);
         // SAFETY: The range is reserved and unused.
         unsafe { map_inaccessible(at.as_ptr(), len, MapFlags::FIXED) }?;
