@@ -4,19 +4,23 @@
 use crate::{abi::Abi, report};
 use core::ffi::{c_char, c_int};
 use libloading::Library;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 /// hiprtc.h has no code for a missing library.
 const HIPRTC_ERROR_INTERNAL_ERROR: c_int = 11;
 
-static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
+fn library() -> Option<&'static Library> {
+    static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
+    if let Some(library) = LIBRARY.get() {
+        return library.as_ref();
+    }
     let name = format!("libhiprtc.so.{}", Abi::current().major());
+    // Before our lock: a library's constructor can get here while it holds the loader's.
     // SAFETY: the library is AMD's, and the program asked for it.
     let library = unsafe { Library::new(&name) };
-    library
-        .inspect_err(|_| report(format_args!("hipRTC needs AMD's {name}, which cannot be loaded")))
-        .ok()
-});
+    let missing = |_: &_| report(format_args!("hipRTC needs AMD's {name}, which cannot be loaded"));
+    LIBRARY.get_or_init(|| library.inspect_err(missing).ok()).as_ref()
+}
 
 // Every argument is an integer or a pointer, so each is passed on as the register that it fills.
 macro_rules! forward {
@@ -24,7 +28,7 @@ macro_rules! forward {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: usize),*) -> $type {
             type Function = unsafe extern "C" fn($($argument: usize),*) -> $type;
-            let Some(library) = &*LIBRARY else { return $failure };
+            let Some(library) = library() else { return $failure };
             // SAFETY: it is the same function, and the caller vouches for the arguments.
             unsafe { library.get::<Function>(stringify!($name)).map_or($failure, |function| function($($argument),*)) }
         }

@@ -6,6 +6,7 @@
 #include "process.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 
 #include <set>
 #include <utility>
@@ -125,6 +126,18 @@ CASE(bad_modules_are_refused) {
   module = load();
   SEE(hipModuleUnload(module), hipSuccess);
   SEE(hipModuleUnload(module), hipErrorNotFound);
+}
+
+CASE(a_file_that_has_no_end_is_refused) {
+  hipModule_t module;
+  int ends[2];
+  EXPECT_EQ(pipe(ends), 0);
+  const int huge = memfd_create("huge", 0);
+  EXPECT_EQ(ftruncate(huge, 17l << 30), 0);
+  for (const int fd : {ends[0], huge, open("/dev/zero", O_RDONLY)}) {
+    const std::string path = "/proc/self/fd/" + std::to_string(fd);
+    says({"regular file"}, [&] { SEE(hipModuleLoad(&module, path.c_str()), hipErrorInvalidImage); });
+  }
 }
 
 // rocBLAS finds each of its kernels by asking one module after another.

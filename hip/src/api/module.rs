@@ -1,5 +1,9 @@
 //! Modules that a program loads itself, and their kernels and variables.
 
+mod image;
+
+pub(crate) use image::{image_at, read_file};
+
 use crate::{
     Out, Result,
     boundary::Text,
@@ -10,13 +14,11 @@ use crate::{
 };
 use core::{
     ffi::{c_char, c_int, c_uint, c_void},
-    ptr::{self, NonNull},
+    ptr,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 use rt_core::{Kernel, code};
-use std::{
-    collections::BTreeMap, ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path, sync::Mutex,
-};
+use std::{collections::BTreeMap, sync::Mutex};
 
 pub(crate) struct Module {
     pub module: rt_core::Module,
@@ -82,50 +84,6 @@ impl Module {
         let kernels = self.module.code().kernels().iter();
         kernels.filter(|kernel| kernel.kind == code::KernelKind::Normal).map(code::Kernel::name)
     }
-}
-
-/// The image at a bare pointer. Its own headers say how long it is, and those of a truncated one
-/// claim too much, so each page is tried before it is read.
-///
-/// # Safety
-///
-/// The memory does not change during `'a`.
-pub(crate) unsafe fn image_at<'a>(start: *const c_void) -> Result<&'a [u8]> {
-    let start = NonNull::new(start.cast::<u8>().cast_mut())
-        .ok_or_else(|| hipErrorInvalidValue.because("the image is null"))?;
-    let can_read = |at: *const u8, len: usize| {
-        let into_page = at.addr() % kfd::PAGE_SIZE;
-        // SAFETY: this advice only faults pages in.
-        unsafe {
-            libc::madvise(
-                at.wrapping_sub(into_page).cast_mut().cast(),
-                into_page + len,
-                libc::MADV_POPULATE_READ,
-            ) == 0
-        }
-    };
-    let prefix = |len: usize| {
-        // A kernel older than 5.14 refuses the advice even for this function's own stack.
-        let is_unreadable =
-            !can_read(start.as_ptr(), len) && can_read(ptr::from_ref(&len).cast(), 1);
-        // SAFETY: the pages can be read, and the caller vouches for the rest.
-        (!is_unreadable).then(|| unsafe { core::slice::from_raw_parts(start.as_ptr(), len) })
-    };
-    Ok(code::image_from(&prefix).map_err(rt_core::Error::from)?)
-}
-
-pub(crate) fn read_file<'a>(path: Text, contents: &'a mut Vec<u8>) -> Result<&'a [u8]> {
-    let path = Path::new(OsStr::from_bytes(path.bytes("the path")?));
-    require!(!path.as_os_str().is_empty(), "the path is empty");
-    *contents = std::fs::read(path).map_err(|error| {
-        let code = if error.kind() == io::ErrorKind::OutOfMemory {
-            hipErrorOutOfMemory
-        } else {
-            hipErrorFileNotFound
-        };
-        code.because(format_args!("cannot read {path:?}: {error}"))
-    })?;
-    Ok(contents)
 }
 
 export!(

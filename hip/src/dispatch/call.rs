@@ -110,5 +110,6 @@ pub(super) unsafe extern "C" fn on_call(
     words[..REGISTERS].copy_from_slice(registers);
     // SAFETY: the caller passed this many words on the stack.
     unsafe { stack.copy_to_nonoverlapping(words[REGISTERS..].as_mut_ptr(), function.stack_words) };
-    Outcome { result: tools::observe(&Call { function, words }), target: 0 }
+    // SAFETY: the call has not been made.
+    Outcome { result: unsafe { tools::observe(&Call { function, words }) }, target: 0 }
 }

@@ -107,13 +107,15 @@ impl Observer for Activity {
     }
 
     fn completed(&self, work: &Work, ran: Ran) {
-        let State { correlations, clocks } = &mut *lock(&self.state);
+        let mut state = lock(&self.state);
         let (Some(correlation_id), Some((operation, kind))) =
-            (correlations.remove(&work.id), classify(work))
+            (state.correlations.remove(&work.id), classify(work))
         else {
             return;
         };
-        let start = clocks.start_of(work.device, ran).unwrap_or_default().max(work.submitted);
+        let start = state.clocks.start_of(work.device, ran).unwrap_or_default().max(work.submitted);
+        // The tracer may be slow, and launches take this lock.
+        drop(state);
         let name = CString::new(work.name()).unwrap_or_default();
         let mut record = Record {
             domain: ACTIVITY_DOMAIN_HIP_OPS,

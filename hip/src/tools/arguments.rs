@@ -26,11 +26,15 @@ struct Value<'a>(Kind, &'a [u8]);
 
 impl Value<'_> {
     /// In quotes, with escapes, so that it stays one harmless line.
-    fn quote(text: *const c_char, f: &mut Formatter) -> Result {
+    ///
+    /// # Safety
+    ///
+    /// `text` is null, or a C string.
+    unsafe fn quote(text: *const c_char, f: &mut Formatter) -> Result {
         if text.is_null() {
             return f.write_str("null");
         }
-        // SAFETY: it is a C string.
+        // SAFETY: passed on to the caller.
         let bytes = unsafe {
             core::slice::from_raw_parts(text.cast(), libc::strnlen(text, MAX_TEXT_BYTES))
         };
@@ -73,9 +77,11 @@ impl Display for Value<'_> {
             Kind::Direction => write!(f, "{:?}", hipMemcpyKind(value as u32)),
             Kind::Dim3 | Kind::Location => self.fields(4, false, f),
             Kind::Large(bytes) => self.fields(8, usize::from(bytes) != size_of::<hipExtent>(), f),
-            Kind::Text => Self::quote(with_exposed_provenance(address), f),
+            // SAFETY: the program vouches for the string.
+            Kind::Text => unsafe { Self::quote(with_exposed_provenance(address), f) },
             Kind::Pointer | Kind::Function | Kind::Stub => match self.kernel_name() {
-                name if value == 0 || !name.is_null() => Self::quote(name, f),
+                // SAFETY: a kernel's name lasts as long as its module, which the program is using.
+                name if value == 0 || !name.is_null() => unsafe { Self::quote(name, f) },
                 _ => write!(f, "{value:#x}"),
             },
         }

@@ -45,7 +45,11 @@ pub fn want(index: Index) -> bool {
 }
 
 /// Makes a call under the eyes of each tool, and gives the register that holds its result.
-pub fn observe(call: &Call) -> u64 {
+///
+/// # Safety
+///
+/// It is done once for each call.
+pub unsafe fn observe(call: &Call) -> u64 {
     // SAFETY: each tool calls what it is given once.
     let proceed = || unsafe { call.proceed() };
     log::around(call, || roctracer::around(call, || trace::around(call, proceed)))

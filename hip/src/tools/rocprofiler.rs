@@ -4,7 +4,10 @@
 
 use super::variable;
 use crate::{abi::Abi, dispatch, report};
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::{
+    ffi::{CStr, c_char, c_int, c_void},
+    ptr::NonNull,
+};
 
 const LIBRARY: &CStr = c"librocprofiler-register.so.0";
 const REGISTER: &CStr = c"rocprofiler_register_library_api_table";
@@ -29,7 +32,12 @@ extern "C" fn version() -> u32 {
     10_000 * major + 100 * minor + patch.min(99)
 }
 
-fn symbol(library: *mut c_void, name: &CStr) -> *mut c_void {
+/// A handle from the loader, which is never closed.
+struct Library(NonNull<c_void>);
+
+/// Looks in every library that is loaded, or in the one with a handle.
+fn symbol(library: Option<&Library>, name: &CStr) -> *mut c_void {
+    let library = library.map_or(libc::RTLD_DEFAULT, |library| library.0.as_ptr());
     // SAFETY: the handle is one of the loader's. Reading the error hides it from the program.
     unsafe {
         let address = libc::dlsym(library, name.as_ptr());
@@ -45,19 +53,19 @@ fn is_a_profiler_waiting() -> bool {
     ["ROCP_TOOL_LIBRARIES", "ROCPROFILER_REGISTER_LIBRARY", "ROCPROFILER_REGISTER_FORCE_LOAD"]
         .iter()
         .any(|name| variable(name).is_some())
-        || !symbol(libc::RTLD_DEFAULT, c"rocprofiler_configure").is_null()
+        || !symbol(None, c"rocprofiler_configure").is_null()
 }
 
 fn find() -> Option<Register> {
-    let mut address = symbol(libc::RTLD_DEFAULT, REGISTER);
+    let mut address = symbol(None, REGISTER);
     if address.is_null() && is_a_profiler_waiting() {
         // SAFETY: the library is AMD's, and the user asked for a profiler.
         let library = unsafe { libc::dlopen(LIBRARY.as_ptr(), libc::RTLD_LAZY) };
-        if library.is_null() {
+        let Some(library) = NonNull::new(library).map(Library) else {
             report(format_args!("the profiler sees no HIP call: {LIBRARY:?} cannot be loaded"));
             return None;
-        }
-        address = symbol(library, REGISTER);
+        };
+        address = symbol(Some(&library), REGISTER);
     }
     // SAFETY: the function has this type.
     unsafe { core::mem::transmute(address) }

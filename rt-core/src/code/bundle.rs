@@ -1,15 +1,12 @@
 //! Clang's offload bundles: a table of entries, each with an id and a range of the file.
 
 use super::{
-    Error, Format, Result, Target, compressed, elf, error::excerpt, image::Source, try_push,
+    Error, Format, Result, Target, compressed, elf, error::excerpt, image::Source, limits, try_push,
 };
 use alloc::{borrow::Cow, string::ToString, vec::Vec};
 use core::ops::Range;
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-
-const MAX_ENTRIES: u64 = 1024;
-const MAX_ID_BYTES: u64 = 256;
 
 /// A plain or compressed bundle, opened.
 #[derive(Debug)]
@@ -63,17 +60,12 @@ fn walk(
     source: Source<'_, '_>,
     visit: &mut dyn FnMut([Range<usize>; 2]) -> Result<()>,
 ) -> Result<u64> {
-    let count = source.number(MAGIC.len() as u64, 8)?;
-    if count > MAX_ENTRIES {
-        return Err(Error::TooLarge { what: "the number of bundle entries", limit: MAX_ENTRIES });
-    }
+    let count = limits::ENTRIES.check(source.number(MAGIC.len() as u64, 8)?)?;
     let (mut at, mut end) = (MAGIC.len() as u64 + 8, 0);
     for _ in 0..count {
         let (offset, size) = (source.number(at, 8)?, source.number(at + 8, 8)?);
         let (id, id_size) = (at + 24, source.number(at + 16, 8)?);
-        if id_size > MAX_ID_BYTES {
-            return Err(Error::TooLarge { what: "a bundle entry's id", limit: MAX_ID_BYTES });
-        }
+        limits::ID_BYTES.check(id_size)?;
         let contents = if size == 0 { 0..0 } else { offset..offset.saturating_add(size) };
         (at, end) = (id + id_size, contents.end.max(end));
         visit([id as usize..at as usize, contents.start as usize..contents.end as usize])?;
@@ -96,7 +88,10 @@ impl<'a> Bundle<'a> {
             return Err(Error::Malformed("it does not hold a plain offload bundle"));
         }
         let (source, mut table) = (Source(&|len| bytes.get(..len)), Vec::new());
-        source.read(0, walk(source, &mut |entry| try_push(&mut table, entry))?)?;
+        let whole = source.read(0, walk(source, &mut |entry| try_push(&mut table, entry))?)?;
+        if table.iter().map(|[_, contents]| contents.len()).sum::<usize>() > whole.len() {
+            return Err(Error::Malformed("its entries overlap"));
+        }
         Ok(Self { bytes, table })
     }
 

@@ -4,7 +4,7 @@
 //! bundle's size and a 64-bit hash. Version 1 lacks the file's size. Sizes are 32 bits wide until
 //! version 3.
 
-use super::{Error, Result, bounded, image::Source};
+use super::{Error, Result, image::Source, limits};
 use alloc::{boxed::Box, vec, vec::Vec};
 use miniz_oxide::inflate::{
     TINFLStatus,
@@ -17,7 +17,6 @@ use ruzstd::{
 
 pub(super) const MAGIC: &[u8] = b"CCOB";
 
-const MAX_WINDOW: u64 = 128 << 20;
 const DAMAGED: Error = Error::Malformed("its compressed data is invalid, or has the wrong length");
 
 enum Method {
@@ -83,17 +82,34 @@ fn zlib_end(source: Source<'_, '_>, header: &Header) -> Result<u64> {
     Err(DAMAGED)
 }
 
-/// Steps over a frame's header and blocks (RFC 8878, 3.1.1).
-fn zstd_end(source: Source<'_, '_>, start: u64) -> Result<u64> {
-    if source.number(start, 4)? != 0xFD2F_B528 {
-        return Err(DAMAGED);
+/// The header of a zstd frame (RFC 8878, 3.1.1.1).
+struct Frame {
+    /// None if it is the size of the contents.
+    window: Option<u64>,
+    first_block: u64,
+    checksum_bytes: u64,
+}
+
+impl Frame {
+    fn read(source: Source<'_, '_>, start: u64) -> Result<Self> {
+        let [descriptor, window] = [source.number(start + 4, 1)?, source.number(start + 5, 1)?];
+        if source.number(start, 4)? != 0xFD2F_B528 {
+            return Err(DAMAGED);
+        }
+        let single_segment = descriptor >> 5 & 1;
+        let dictionary_bytes = [0, 1, 2, 4][descriptor as usize & 3];
+        let size_bytes = [single_segment, 2, 4, 8][descriptor as usize >> 6];
+        Ok(Self {
+            window: (single_segment == 0).then_some((8 + (window & 7)) << (7 + (window >> 3))),
+            first_block: start + 5 + (1 - single_segment) + dictionary_bytes + size_bytes,
+            checksum_bytes: descriptor & 4,
+        })
     }
-    let descriptor = source.number(start + 4, 1)?;
-    let single_segment = descriptor >> 5 & 1;
-    let dictionary_bytes = [0, 1, 2, 4][descriptor as usize & 3];
-    let size_bytes = [single_segment, 2, 4, 8][descriptor as usize >> 6];
-    let checksum_bytes = descriptor & 4;
-    let mut at = start + 5 + (1 - single_segment) + dictionary_bytes + size_bytes;
+}
+
+/// Steps over a frame's blocks (RFC 8878, 3.1.1.2).
+fn zstd_end(source: Source<'_, '_>, start: u64) -> Result<u64> {
+    let Frame { first_block: mut at, checksum_bytes, .. } = Frame::read(source, start)?;
     loop {
         let block = source.number(at, 3)?;
         let (is_last, is_run) = (block & 1 == 1, block >> 1 & 3 == 1);
@@ -110,12 +126,15 @@ pub(super) fn decompress(image: &[u8]) -> Result<Vec<u8>> {
     let header = Header::read(source)?;
     let end = header.file_size.unwrap_or(image.len() as u64).max(header.data);
     let data = source.read(header.data, end - header.data)?;
-    let size = bounded("the decompressed bundle's size", header.plain_size)?;
+    let size = limits::decompressed_bytes(data.len()).check(header.plain_size)?;
     let mut plain = Vec::new();
     plain.try_reserve_exact(size)?;
     match header.method {
         Method::Zlib => decompress_zlib(data, &mut plain, size)?,
-        Method::Zstd => decompress_zstd(data, &mut plain, size)?,
+        Method::Zstd => {
+            let window = Frame::read(source, header.data)?.window.unwrap_or(header.plain_size);
+            decompress_zstd(data, limits::WINDOW_BYTES.check(window)?, &mut plain, size)?
+        }
     }
     if plain.len() == size { Ok(plain) } else { Err(DAMAGED) }
 }
@@ -137,13 +156,11 @@ fn decompress_zlib(mut data: &[u8], plain: &mut Vec<u8>, size: usize) -> Result<
     }
 }
 
-fn decompress_zstd(mut data: &[u8], plain: &mut Vec<u8>, size: usize) -> Result<()> {
-    // Clang never asks for a window that is larger than it needs.
-    let window = (size as u64).next_power_of_two().clamp(1 << 10, MAX_WINDOW);
-    // The decoder grows its window by doubling, and aborts if it cannot: see first that it can.
-    Vec::<u8>::new().try_reserve_exact(2 * window as usize)?;
+fn decompress_zstd(mut data: &[u8], window: usize, plain: &mut Vec<u8>, size: usize) -> Result<()> {
+    // The decoder grows its window by doubling, and panics if it cannot: see first that it can.
+    Vec::<u8>::new().try_reserve_exact(2 * window.next_power_of_two())?;
     let mut decoder = Box::new(FrameDecoder::new());
-    decoder.set_max_window_size(window);
+    decoder.set_max_window_size(window as u64);
     decoder.init(&mut data).map_err(|_| DAMAGED)?;
     while !decoder.is_finished() {
         let one = BlockDecodingStrategy::UptoBlocks(1);

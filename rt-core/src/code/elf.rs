@@ -55,6 +55,8 @@ pub(super) fn identify(file: &[u8]) -> Result<(Target, u32)> {
 }
 
 fn table<'a, T: object::Pod>(source: Source<'a, '_>, offset: u64, count: u16) -> Result<&'a [T]> {
+    // The offset of an empty table means nothing, and may lie past the end.
+    let offset = if count == 0 { 0 } else { offset };
     let bytes = source.read(offset, u64::from(count) * size_of::<T>() as u64)?;
     object::slice_from_all_bytes(bytes).map_err(|()| BAD_TABLES)
 }

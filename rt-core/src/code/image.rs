@@ -3,7 +3,7 @@
 //! HIP passes an image as a pointer with no length. Each format's headers give the length, so it
 //! can be found by asking for ever longer prefixes, none of which goes past the end.
 
-use super::{Error, Result, bounded, bundle, compressed, elf};
+use super::{Error, Result, bundle, compressed, elf, limits};
 use core::{iter, ptr::NonNull, slice};
 
 /// The kinds of image.
@@ -41,7 +41,7 @@ pub(super) struct Source<'a, 'f>(pub &'f dyn Fn(usize) -> Option<&'a [u8]>);
 impl<'a> Source<'a, '_> {
     /// The `len` bytes at `offset`.
     pub fn read(self, offset: u64, len: u64) -> Result<&'a [u8]> {
-        let needed = bounded("the image's size", offset.saturating_add(len))?;
+        let needed = limits::IMAGE_BYTES.check(offset.saturating_add(len))?;
         let bytes = (self.0)(needed).and_then(|prefix| prefix.get(offset as usize..needed));
         let Some(bytes) = bytes else { return Err(Error::Truncated { needed }) };
         Ok(bytes)

@@ -1,10 +1,10 @@
 //! Where a code object's bytes go in memory, and which of them depend on the address (C2).
 
 use super::{
-    Error, Result, bounded,
+    Error, Result,
     elf::{File, Header},
     error::excerpt,
-    try_push,
+    limits, try_push,
 };
 use alloc::vec::Vec;
 use amdgpu_pm4::GpuAddress;
@@ -15,7 +15,6 @@ use object::{
     read::elf::{ProgramHeader, SectionHeader, Sym, SymbolTable},
 };
 
-const MAX_SEGMENTS: usize = 16;
 /// Kernels' entry points need this much, whatever the segments say.
 const MIN_ALIGNMENT: u64 = 256;
 
@@ -94,7 +93,7 @@ impl Layout {
     fn add_segment(&mut self, segment: &super::elf::Segment) -> Result<()> {
         let (start, bytes) = (segment.p_vaddr(LE), segment.p_memsz(LE));
         let (offset, stored) = segment.file_range(LE);
-        let end = bounded("the loaded code object's size", start.saturating_add(bytes))?;
+        let end = limits::LOADED_BYTES.check(start.saturating_add(bytes))?;
         if (start as usize) < self.size || stored > bytes {
             return Err(Error::Malformed("its segments overlap or are out of order"));
         }
@@ -102,11 +101,8 @@ impl Layout {
         if !alignment.is_power_of_two() {
             return Err(Error::Malformed("a segment's alignment is not a power of two"));
         }
-        bounded("a segment's alignment", alignment)?;
-        if self.segments.len() == MAX_SEGMENTS {
-            let limit = MAX_SEGMENTS as u64;
-            return Err(Error::TooLarge { what: "the number of segments", limit });
-        }
+        limits::ALIGNMENT.check(alignment)?;
+        limits::SEGMENTS.check_room(&self.segments)?;
         (self.size, self.alignment) = (end, self.alignment.max(alignment));
         self.segments.push(Segment {
             file: if stored == 0 { 0..0 } else { offset as usize..(offset + stored) as usize },

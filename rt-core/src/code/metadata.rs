@@ -4,7 +4,7 @@
 
 use super::{
     Argument, ArgumentKind, Error, Hidden, HiddenArgument, Kernel, KernelKind, Name, Result,
-    error::excerpt, msgpack::Reader, try_push,
+    error::excerpt, limits, msgpack::Reader, try_push,
 };
 use alloc::vec::Vec;
 use amdgpu_pm4::descriptor::KernelDescriptor;
@@ -19,7 +19,31 @@ pub(super) type Checked<T> = core::result::Result<T, &'static str>;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Metadata {
     pub kernels: Vec<Kernel>,
-    pub printf_formats: Vec<Vec<u8>>,
+    pub printf_formats: Vec<PrintfFormat>,
+}
+
+/// An entry of `amdhsa.printf`. HIP's are `0:0:HASH,FORMAT` (LLVM: AMDGPUEmitPrintf.cpp).
+#[derive(Clone, Debug)]
+pub(super) struct PrintfFormat {
+    pub entry: Vec<u8>,
+    /// Zero if it has none.
+    pub hash: [u8; 8],
+}
+
+impl PrintfFormat {
+    fn new(text: &[u8]) -> Result<Self> {
+        let digits = text.get("0:0:".len()..).unwrap_or_default().iter();
+        let digits = digits.map_while(|&digit| char::from(digit).to_digit(16));
+        let hash = digits.fold(0u64, |hash, digit| hash << 4 | u64::from(digit));
+        let mut entry = Vec::new();
+        entry.try_reserve_exact(text.len())?;
+        entry.extend_from_slice(text);
+        Ok(Self { entry, hash: hash.to_le_bytes() })
+    }
+
+    pub fn format(&self) -> Option<&[u8]> {
+        self.entry.get(self.entry.iter().position(|&byte| byte == b',')? + 1..)
+    }
 }
 
 impl Metadata {
@@ -27,14 +51,12 @@ impl Metadata {
     pub fn read(&mut self, note: &[u8], descriptors: Descriptors<'_>) -> Result<()> {
         Reader(note).map(|reader, key| match key {
             b"amdhsa.kernels" => reader.array(|reader| {
+                limits::KERNELS.check_room(&self.kernels)?;
                 let kernel = read_kernel(reader, descriptors)?;
                 kernel.map_or(Ok(()), |kernel| try_push(&mut self.kernels, kernel))
             }),
             b"amdhsa.printf" => reader.array(|reader| {
-                let (text, mut format) = (reader.string()?, Vec::new());
-                format.try_reserve_exact(text.len())?;
-                format.extend_from_slice(text);
-                try_push(&mut self.printf_formats, format)
+                try_push(&mut self.printf_formats, PrintfFormat::new(reader.string()?)?)
             }),
             _ => reader.skip(),
         })
@@ -72,7 +94,9 @@ fn read_kernel(reader: &mut Reader<'_>, descriptors: Descriptors<'_>) -> Result<
                     _ => return Err(Error::Malformed("a kernel is of an unknown kind")),
                 }
             }
-            b".kernarg_segment_size" => kernel.kernarg_size = reader.number()?,
+            b".kernarg_segment_size" => {
+                kernel.kernarg_size = kernel.kernarg_size.max(reader.number()?)
+            }
             b".kernarg_segment_align" => kernel.kernarg_alignment = reader.number()?,
             b".uses_dynamic_stack" => kernel.uses_dynamic_stack = reader.flag()?,
             b".uniform_work_group_size" => kernel.uniform_workgroups = reader.flag()?,
@@ -103,15 +127,8 @@ fn read_kernel(reader: &mut Reader<'_>, descriptors: Descriptors<'_>) -> Result<
 }
 
 fn check(kernel: &Kernel) -> Checked<()> {
-    let explicit = kernel.arguments.iter().map(|argument| (argument.offset, argument.size));
-    let hidden = kernel.hidden_arguments.iter().map(|hidden| (hidden.offset, hidden.kind.size()));
-    let fits = |(offset, size): (u32, u32)| {
-        offset.checked_add(size).is_some_and(|end| end <= kernel.kernarg_size)
-    };
     if kernel.name().is_empty() {
         Err("it has no name")
-    } else if !explicit.chain(hidden).all(fits) {
-        Err("an argument lies outside its kernarg segment")
     } else if !kernel.kernarg_alignment.is_power_of_two() {
         Err("its arguments' alignment is not a power of two")
     } else if kernel.max_workgroup_size == 0 {
@@ -135,12 +152,19 @@ fn read_argument(reader: &mut Reader<'_>, kernel: &mut Kernel) -> Result<()> {
     let (Some(offset), Some(size), Some(name)) = (offset, size, kind) else {
         return Err(Error::Malformed("an argument lacks its offset, size or kind"));
     };
+    let Some(end) = offset.checked_add(size) else {
+        return Err(Error::Malformed("an argument ends past 4 GiB"));
+    };
+    // AMD's runtime loads a kernel whose segment is shorter than its arguments.
+    kernel.kernarg_size = kernel.kernarg_size.max(end);
     if let Some(kind) = ArgumentKind::named(name) {
+        limits::ARGUMENTS.check_room(&kernel.arguments)?;
         try_push(&mut kernel.arguments, Argument { offset, size, kind })
     } else if let Some(kind) = Hidden::named(name) {
         if size != kind.size() {
             return Err(Error::Malformed("a hidden argument has the wrong size"));
         }
+        limits::HIDDEN_ARGUMENTS.check_room(&kernel.hidden_arguments)?;
         try_push(&mut kernel.hidden_arguments, HiddenArgument { offset, kind })
     } else if name == b"hidden_none" {
         Ok(())

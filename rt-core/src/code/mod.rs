@@ -26,10 +26,13 @@
 //! | What | At most |
 //! |---|---|
 //! | An image, before or after decompression, and a loaded code object | 16 GiB |
+//! | A decompressed bundle of over 256 MiB | 1,024 times its compressed size |
 //! | A zstd window | 128 MiB |
 //! | Entries in a bundle | 1,024 |
 //! | An entry's id | 256 bytes |
-//! | Loadable segments | 16 |
+//! | Loadable segments | 16, aligned to at most 2 MiB |
+//! | Kernels in a code object | 1,048,576 |
+//! | A kernel's arguments | 4,096, and 64 hidden ones |
 //! | Nesting | One plain bundle in a compressed one, and no bundle in a bundle |
 
 mod bundle;
@@ -39,30 +42,24 @@ mod error;
 mod image;
 mod kernel;
 mod layout;
+mod limits;
 mod metadata;
 mod msgpack;
 mod object;
+mod sort;
 mod target;
 
 pub use bundle::{Bundle, Entry, EntryKind, select};
 pub use error::Error;
 pub use image::{Format, image_at, image_from, images};
 pub use kernel::{Argument, ArgumentKind, Hidden, HiddenArgument, Kernel, KernelKind};
+pub use limits::MAX_IMAGE_BYTES;
 pub use object::{CodeObject, Variable};
 pub use target::{Feature, Processor, Target};
 
 use alloc::{string::String, vec::Vec};
 
 type Result<T> = core::result::Result<T, Error>;
-
-const MAX_BYTES: u64 = 16 << 30;
-
-/// A size that the input gave, unless it is past the limit.
-fn bounded(what: &'static str, bytes: u64) -> Result<usize> {
-    let size = usize::try_from(bytes).ok().filter(|_| bytes <= MAX_BYTES);
-    let Some(size) = size else { return Err(Error::TooLarge { what, limit: MAX_BYTES }) };
-    Ok(size)
-}
 
 fn try_push<T>(items: &mut Vec<T>, item: T) -> Result<()> {
     items.try_reserve(1)?;

@@ -6,9 +6,10 @@ use super::{
     error::excerpt,
     layout::Layout,
     metadata::{Checked, Metadata},
+    sort::{sort_by_key, sorted},
     try_push,
 };
-use alloc::{collections::BinaryHeap, vec::Vec};
+use alloc::vec::Vec;
 use amdgpu_pm4::{GpuAddress, descriptor::KernelDescriptor};
 use object::{
     LittleEndian as LE,
@@ -26,7 +27,7 @@ pub struct CodeObject {
     target: Target,
     version: u32,
     layout: Layout,
-    /// With its kernels sorted by name.
+    /// With its kernels sorted by name, and its formats by hash.
     metadata: Metadata,
     /// Sorted by name.
     variables: Vec<Variable>,
@@ -66,10 +67,15 @@ impl CodeObject {
         let layout = Layout::read(&file, &symbols)?;
         let Exports { descriptors, variables } = read_exports(&file, &symbols, &layout)?;
         let mut metadata = read_metadata(&file, &layout, &descriptors)?;
-        metadata.kernels = sorted_by_name(metadata.kernels, |kernel| kernel.name().as_bytes())?;
+        sort_by_key(&mut metadata.kernels, |kernel| kernel.name().as_bytes())?;
+        sort_by_key(&mut metadata.printf_formats, |format| &format.hash)?;
+        // Each part that was linked describes its own copy of a weak kernel, and the first is kept.
+        metadata
+            .kernels
+            .dedup_by(|a, b| a.name == b.name && a.descriptor_offset == b.descriptor_offset);
         if let Some([twin, _]) = metadata.kernels.array_windows().find(|[a, b]| a.name == b.name) {
             let name = excerpt(twin.name().as_bytes());
-            return Err(Error::BadKernel { name, problem: "it is described twice" });
+            return Err(Error::BadKernel { name, problem: "another has the same name" });
         }
         Ok(Self { target, version, layout, metadata, variables })
     }
@@ -127,31 +133,17 @@ impl CodeObject {
         Some(&self.variables[index])
     }
 
-    /// The entries of `amdhsa.printf`, each of which gives a format and its id (H5).
+    /// The entries of `amdhsa.printf`, in any order. Each gives a format and its hash (H5).
     pub fn printf_formats(&self) -> impl Iterator<Item = &[u8]> {
-        self.metadata.printf_formats.iter().map(Vec::as_slice)
+        self.metadata.printf_formats.iter().map(|format| &*format.entry)
     }
-}
 
-/// Sorts through a heap, because `sort_unstable` adds some 6 KB of code for each type.
-fn sorted_by_name<T>(mut items: Vec<T>, name: fn(&T) -> &[u8]) -> Result<Vec<T>> {
-    let (mut names, mut places) = (Vec::new(), Vec::new());
-    names.try_reserve_exact(items.len())?;
-    places.try_reserve_exact(items.len())?;
-    names.extend(items.iter().map(name).zip(0u64..));
-    places.resize(items.len(), 0);
-    for (place, (_, index)) in BinaryHeap::from(names).into_sorted_vec().into_iter().enumerate() {
-        places[index as usize] = place;
+    /// The format that a record of buffered `printf` names by this hash.
+    pub fn printf_format(&self, hash: u64) -> Option<&[u8]> {
+        let formats = &self.metadata.printf_formats;
+        let index = formats.binary_search_by_key(&hash.to_le_bytes(), |format| format.hash).ok()?;
+        formats[index].format()
     }
-    for index in 0..items.len() {
-        while let place = places[index]
-            && place != index
-        {
-            items.swap(index, place);
-            places.swap(index, place);
-        }
-    }
-    Ok(items)
 }
 
 fn read_exports<'a>(
@@ -176,10 +168,8 @@ fn read_exports<'a>(
             return Err(Error::Malformed("a variable lies outside its segments"));
         }
     }
-    Ok(Exports {
-        descriptors: BinaryHeap::from(descriptors).into_sorted_vec(),
-        variables: sorted_by_name(variables, |variable| variable.name().as_bytes())?,
-    })
+    sort_by_key(&mut variables, |variable| variable.name().as_bytes())?;
+    Ok(Exports { descriptors: sorted(descriptors), variables })
 }
 
 fn read_metadata(file: &File<'_>, layout: &Layout, symbols: &[(&[u8], u64)]) -> Result<Metadata> {

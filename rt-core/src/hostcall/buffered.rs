@@ -3,8 +3,7 @@
 //! The buffer starts with the bytes used and the bytes available. Each record starts with a word
 //! that holds its size (clr: rocprintf.cpp).
 
-use super::format::{self, Values};
-use crate::{Runtime, code::CodeObject};
+use super::format::{Printf, Values};
 
 const HEADER_BYTES: usize = 8;
 const TO_STDERR: u32 = 1;
@@ -18,30 +17,22 @@ pub(crate) fn prepare(buffer: &mut [u8]) {
     buffer[4..HEADER_BYTES].copy_from_slice(&available.to_le_bytes());
 }
 
-/// Prints the records, up to the first that makes no sense.
-pub(crate) fn print(runtime: &Runtime, object: &CodeObject, buffer: &[u8]) -> Option<()> {
+/// Prints the records, up to the first that makes no sense. `format_of` knows the hashes.
+pub(super) fn read<'a>(
+    buffer: &'a [u8],
+    format_of: impl Fn(u64) -> Option<&'a [u8]>,
+    mut print: impl FnMut(Printf),
+) -> Option<()> {
     let used = u32::from_le_bytes(*buffer.first_chunk()?) as usize;
     let mut records = buffer.get(HEADER_BYTES..)?.get(..used)?;
     while let Some(&control) = records.first_chunk() {
         let control = u32::from_le_bytes(control);
         let (record, rest) = records.split_at_checked((control >> SIZE_SHIFT) as usize)?;
         let mut values = Values(record.get(4..)?);
-        let text = if control & HASHED != 0 {
-            find_format(object, values.word()?)
-        } else {
-            values.string()
-        };
-        format::print(runtime, control & TO_STDERR != 0, text?, values);
+        let format =
+            if control & HASHED != 0 { format_of(values.word()?) } else { values.string() }?;
+        print(Printf { to_stderr: control & TO_STDERR != 0, format, values });
         records = rest;
     }
     Some(())
-}
-
-/// An entry is `0:0:HASH,FORMAT` (LLVM: AMDGPUEmitPrintf.cpp).
-fn find_format(object: &CodeObject, hash: u64) -> Option<&[u8]> {
-    object.printf_formats().find_map(|entry| {
-        let mut parts = entry.splitn(2, |&byte| byte == b',');
-        let digits = str::from_utf8(parts.next()?).ok()?.rsplit(':').next()?;
-        parts.next().filter(|_| u64::from_str_radix(digits, 16) == Ok(hash))
-    })
 }

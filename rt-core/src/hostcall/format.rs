@@ -1,10 +1,11 @@
 //! C's `printf` formats, for hosts that may have no libc. The output is glibc's.
 
-use crate::{Output, Runtime};
 use alloc::{format, string::String, vec::Vec};
 
 /// Widths and precisions come from kernels, and are cut to this.
 const MAX_WIDTH: usize = 1 << 14;
+/// One call's text ends with the conversion that takes it past this.
+const MAX_TEXT_BYTES: usize = 16 << 20;
 
 /// A kernel's arguments: eight bytes for each number, and strings in place, padded to eight (H4).
 pub(super) struct Values<'a>(pub &'a [u8]);
@@ -24,28 +25,19 @@ impl<'a> Values<'a> {
     }
 }
 
-/// A pointer, so that a program whose runtime has no output links none of the formats.
-#[derive(Clone, Copy)]
-pub(crate) struct Formats(fn(&[u8], Values) -> Vec<u8>);
-
-impl Formats {
-    pub const ALL: Self = Self(render);
-}
-
-/// Returns what `printf` would.
-pub(super) fn print(runtime: &Runtime, to_stderr: bool, format: &[u8], values: Values) -> i64 {
-    let (Some(print), Some(Formats(render))) = (&runtime.0.print, runtime.0.formats) else {
-        return -1;
-    };
-    let text = render(format, values);
-    print(if to_stderr { Output::Stderr } else { Output::Stdout }, &text);
-    text.len() as i64
+/// One call of `printf`, as a kernel sent it.
+pub(super) struct Printf<'a> {
+    pub to_stderr: bool,
+    pub format: &'a [u8],
+    pub values: Values<'a>,
 }
 
 /// The text ends where the values run out, or at a conversion that C lacks.
-fn render(mut format: &[u8], mut values: Values) -> Vec<u8> {
+pub(super) fn render(mut format: &[u8], mut values: Values) -> Vec<u8> {
     let mut text = Vec::new();
-    while let Some(&byte) = format.split_off_first() {
+    while text.len() <= MAX_TEXT_BYTES
+        && let Some(&byte) = format.split_off_first()
+    {
         if byte != b'%' {
             text.push(byte);
         } else if Spec::parse(&mut format, &mut values)
@@ -86,13 +78,15 @@ impl Spec {
             ),
         };
         let mut spec = Self { bits: 32, ..Self::default() };
-        while let Some(flag) = take(format, b"-0#+ ") {
+        while let Some(flag) = take(format, b"-0#+ 'I") {
             match flag {
                 b'-' => spec.left = true,
                 b'0' => spec.zeros = true,
                 b'#' => spec.alternate = true,
                 b'+' => spec.plus = "+",
-                _ => spec.plus = if spec.plus.is_empty() { " " } else { spec.plus },
+                b' ' if spec.plus.is_empty() => spec.plus = " ",
+                // The others ask for a locale's digits and groups, and the C locale has none.
+                _ => {}
             }
         }
         let width = number(format)?;
@@ -102,7 +96,7 @@ impl Spec {
             spec.precision =
                 usize::try_from(number(format)?).ok().map(|precision| precision.min(MAX_WIDTH));
         }
-        while let Some(length) = take(format, b"hlLjztq") {
+        while let Some(length) = take(format, b"hlLjzZtq") {
             spec.bits = if length == b'h' { (spec.bits / 2).max(8) } else { 64 };
         }
         spec.conversion = *format.split_off_first()?;
@@ -158,11 +152,7 @@ impl Spec {
         let unused = 64 - self.bits;
         let (signed, unsigned) = ((word << unused) as i64 >> unused, word << unused >> unused);
         let (prefix, mut digits) = match self.conversion {
-            b'p' if word == 0 => {
-                self.zeros = false;
-                return (String::new(), "(nil)".into());
-            }
-            b'p' => ("0x", format!("{word:x}")),
+            b'p' => return self.pointer(word),
             b'd' | b'i' => {
                 (if signed < 0 { "-" } else { self.plus }, format!("{}", signed.unsigned_abs()))
             }
@@ -178,6 +168,16 @@ impl Spec {
             digits.insert(0, '0');
         }
         (prefix.into(), digits)
+    }
+
+    fn pointer(&mut self, word: u64) -> (String, String) {
+        if word == 0 {
+            self.zeros = false;
+            return (String::new(), "(nil)".into());
+        }
+        (self.conversion, self.bits, self.alternate) = (b'x', 64, true);
+        let (prefix, digits) = self.integer(word);
+        (format!("{}{prefix}", self.plus), digits)
     }
 
     fn float(&mut self, value: f64) -> (String, String) {
@@ -237,95 +237,5 @@ fn hexadecimal(value: f64, precision: Option<usize>) -> (String, String) {
 }
 
 #[cfg(test)]
-mod tests {
-    extern crate std;
-
-    use super::*;
-    use std::ffi::CString;
-
-    fn ours(format: &str, values: &[u8]) -> String {
-        String::from_utf8(render(format.as_bytes(), Values(values))).unwrap()
-    }
-
-    macro_rules! glibc {
-        ($format:expr, $value:expr) => {{
-            let (format, mut text) = (CString::new($format.as_str()).unwrap(), [0u8; 1024]);
-            // SAFETY: the format takes one value of this type.
-            let len = unsafe {
-                libc::snprintf(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), $value)
-            };
-            String::from_utf8(text[..len as usize].into()).unwrap()
-        }};
-    }
-
-    #[test]
-    fn numbers_agree_with_glibc() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let floats = [
-            0.0,
-            -0.0,
-            0.5,
-            1.5,
-            2.5,
-            1e-5,
-            0.0001,
-            123456.789,
-            1e21,
-            1.0 / 3.0,
-            5e-324,
-            f64::MAX,
-            f64::INFINITY,
-            f64::NAN,
-        ];
-        for _ in 0..30_000 {
-            let flags: String = "-0#+ ".chars().filter(|_| rng.u8(..4) == 0).collect();
-            let size = format!(
-                "{}{}",
-                ["", "1", "8", "30"][rng.usize(..4)],
-                ["", ".", ".1", ".5", ".20"][rng.usize(..5)]
-            );
-            let word = (rng.i64(..) >> rng.u32(..64)) as u64;
-            let spec = format!(
-                "<%{flags}{size}{}{}>",
-                ["", "h", "hh", "l", "ll", "z"][rng.usize(..6)],
-                rng.choice("diuoxX".bytes()).unwrap() as char
-            );
-            assert_eq!(ours(&spec, &word.to_le_bytes()), glibc!(spec, word), "{spec} of {word:#x}");
-
-            let value = if rng.bool() {
-                floats[rng.usize(..floats.len())]
-            } else {
-                f64::from_bits(rng.u64(..))
-            };
-            let spec =
-                format!("<%{flags}{size}{}>", rng.choice("fFeEgGaA".bytes()).unwrap() as char);
-            assert_eq!(
-                ours(&spec, &value.to_le_bytes()),
-                glibc!(spec, value),
-                "{spec} of {value:e}"
-            );
-        }
-    }
-
-    #[test]
-    fn strings_stars_and_pointers() {
-        let words =
-            |words: &[i64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
-        assert_eq!(
-            ours("%5.2s|%-3c|%s|100%%", b"abcdefgh\0\0\0\0\0\0\0\0x\0\0\0\0\0\0\0%d\0\0\0\0\0\0"),
-            "   ab|x  |%d|100%"
-        );
-        assert_eq!(
-            ours("%*d|%.*d|%n%p %p", &words(&[-3, 7, -1, 8, 0, 255, 0])),
-            "7  |8|0xff (nil)"
-        );
-    }
-
-    #[test]
-    fn a_bad_format_ends_the_text() {
-        assert_eq!(ours("a%db%dc", &[0; 8]), "a0b");
-        assert_eq!(ours("a%yb", &[0; 8]), "a");
-        assert_eq!(ours("a%s", b"unended!"), "a");
-        assert_eq!(ours("%99999999999999d", &[0; 8]).len(), MAX_WIDTH);
-    }
-}
+#[path = "format/tests.rs"]
+mod tests;

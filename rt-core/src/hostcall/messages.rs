@@ -1,15 +1,21 @@
 //! `printf` by hostcall: a lane sends its message in pieces of up to seven words (H4).
 
-use super::{Request, format};
-use crate::Runtime;
+use super::format::{Printf, Values};
 use alloc::{collections::BTreeMap, vec::Vec};
 use zerocopy::IntoBytes;
+
+/// What one lane sends.
+pub(super) type Request = [u64; 8];
 
 // The first word of a piece (clr: devhcmessages.cpp).
 const BEGIN: u64 = 1;
 const END: u64 = 2;
 const LENGTH_SHIFT: u32 = 5;
 const ID_SHIFT: u32 = 8;
+
+// The first word of a message (clr: devhcprintf.cpp).
+const TO_STDOUT: u64 = 0;
+const TO_STDERR: u64 = 1;
 
 /// The messages that have begun and not ended.
 #[derive(Default)]
@@ -22,8 +28,8 @@ impl Messages {
     /// The reply is the next piece's first word, or at the end what `printf` returns.
     pub fn receive(
         &mut self,
-        runtime: &Runtime,
         [mut first, words @ ..]: Request,
+        print: impl FnOnce(Printf) -> i64,
     ) -> Option<[u64; 2]> {
         if first & BEGIN != 0 {
             self.last_id += 1;
@@ -39,9 +45,28 @@ impl Messages {
             return Some([first, 0]);
         }
         let message = self.open.remove(&id)?;
-        let (control, rest) = message.split_first_chunk::<8>()?;
-        let mut values = format::Values(rest);
-        let text = values.string()?;
-        Some([format::print(runtime, control[0] & 1 != 0, text, values) as u64, 0])
+        let mut values = Values(&message);
+        let (control, format) = (values.word()?, values.string()?);
+        let result = match control {
+            TO_STDOUT | TO_STDERR => {
+                print(Printf { to_stderr: control == TO_STDERR, format, values })
+            }
+            _ => -1,
+        };
+        Some([result as u64, 0])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_two_streams_are_printed_to() {
+        for (control, result) in [(TO_STDOUT, 10), (TO_STDERR, 11), (2, -1), (1 << 8 | 1, -1)] {
+            let request = [BEGIN | END | 2 << LENGTH_SHIFT, control, b'x'.into(), 0, 0, 0, 0, 0];
+            let reply = Messages::default().receive(request, |call| 10 + i64::from(call.to_stderr));
+            assert_eq!(reply, Some([result as u64, 0]));
+        }
     }
 }

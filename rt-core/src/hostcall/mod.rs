@@ -8,14 +8,15 @@ pub(crate) mod buffered;
 mod format;
 mod heap;
 mod messages;
+mod output;
 
-pub(crate) use format::Formats;
+pub(crate) use output::Formats;
 
 use crate::{Cause, Chore, Device, Result, shared_memory::SharedMemory, signal::SignalAt};
 use amdgpu_pm4::{GpuAddress, queue::AmdSignal};
 use core::{mem::offset_of, sync::atomic::Ordering::*};
 use kfd::{Buffer, Mutex, Placement};
-use messages::Messages;
+use messages::{Messages, Request};
 use zerocopy::{Immutable, IntoBytes};
 
 #[derive(IntoBytes, Immutable)]
@@ -38,9 +39,6 @@ struct Header {
     service: u32,
     control: u32,
 }
-
-/// What one lane sends.
-type Request = [u64; 8];
 
 const LANES: usize = 64;
 const PAYLOAD_BYTES: usize = LANES * size_of::<Request>();
@@ -156,7 +154,7 @@ fn answer(
             }
             Some(reply)
         }
-        PRINTF => messages.receive(device.runtime(), request),
+        PRINTF => messages.receive(request, |call| device.runtime().printf(call)),
         DEVICE_MEMORY => heap::answer(device, request[0], request[1]).map(|address| [address, 0]),
         _ => None,
     }

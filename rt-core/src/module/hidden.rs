@@ -128,6 +128,9 @@ impl Hidden {
         }
     }
 
+    /// # Safety
+    ///
+    /// As for [`write`](Self::write).
     #[cold]
     #[inline(never)]
     unsafe fn write_runs(&self, runs: &[Run], arguments: NonNull<u8>) {

@@ -4,7 +4,10 @@
 //! through the pointer `NAME` (clang: CGCUDANV.cpp).
 
 use super::Variable;
-use crate::{Device, PinnedBuffer, Result, code::CodeObject};
+use crate::{
+    Device, PinnedBuffer, Result,
+    code::{self, CodeObject},
+};
 use alloc::{collections::BTreeMap, string::String};
 use amdgpu_pm4::GpuAddress;
 
@@ -18,13 +21,14 @@ pub(super) fn bind(
     contents: &mut [u8],
     storage: &dyn Fn(&str) -> Option<GpuAddress>,
 ) -> Result<Variables> {
-    let mut variables = Variables::new();
+    let (mut variables, mut left) = (Variables::new(), contents.len());
     for value in object.variables() {
         let Some(name) = value.name().strip_suffix(".managed") else { continue };
         let Some(pointer) = object.variable(name).filter(|pointer| pointer.size == 8) else {
             continue;
         };
         let (bytes, mut owned) = (value.size as usize, None);
+        left = left.checked_sub(bytes).ok_or(code::Error::Malformed("its variables overlap"))?;
         let address = match storage(name) {
             Some(address) => address,
             None => {

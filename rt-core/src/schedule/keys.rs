@@ -5,6 +5,9 @@ use crate::{Error, Priority, Result};
 use alloc::{format, string::String, vec::Vec};
 use core::{str::FromStr, time::Duration};
 
+/// Each is compared with all before it.
+const MAX_KEYS: usize = 1024;
+
 /// Settings such as `window=2,weight.1=3`. A policy takes those that it knows, and any that is left
 /// is an error.
 pub struct Keys<'a> {
@@ -49,6 +52,9 @@ impl<'a> Keys<'a> {
             let Some((key, value)) = pair.split_once('=') else {
                 return Err(refusal(format!("{pair:?} is not of the form key=value")));
             };
+            if left.len() == MAX_KEYS {
+                return Err(refusal("there are more than 1024 keys".into()));
+            }
             if left.iter().any(|&(earlier, _)| earlier == key) {
                 return Err(refusal(format!("the key {key:?} is given twice")));
             }

@@ -87,11 +87,8 @@ impl Stream {
                     arguments.write(plan, to)
                 })?;
                 self.synchronize()?;
-                buffered::print(
-                    self.device.runtime(),
-                    plan.object(),
-                    core::slice::from_raw_parts(buffer, bytes),
-                );
+                let printed = core::slice::from_raw_parts(buffer, bytes);
+                self.device.runtime().print_buffer(plan.object(), printed);
             }
             Ok(())
         })

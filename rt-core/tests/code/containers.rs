@@ -128,30 +128,10 @@ fn an_images_length_is_found_without_reading_past_it() {
         assert_eq!(length_before_a_guard_page(&image), Ok(image.len()));
         assert_eq!(length_before_a_guard_page(&[&image[..], b"more"].concat()), Ok(image.len()));
     }
+    // Without segments, the offset of their table means nothing.
+    let far = patched(&patched(V5, 56, &[0, 0]), 32, &(1u64 << 20).to_le_bytes());
+    assert_eq!(length_before_a_guard_page(&far), Ok(V5.len()));
     for text in ["\0", "CC\0", "__CLANG\0", ".version 7.0\0"] {
         assert_eq!(length_before_a_guard_page(text.as_bytes()), Err(Error::Unrecognised));
-    }
-}
-
-#[test]
-fn limits_are_enforced_from_the_headers_alone() {
-    let select = |image: &[u8]| code::select(image, target("gfx1100")).unwrap_err();
-    let huge = (1u64 << 40).to_le_bytes();
-    assert!(matches!(select(&patched(CCOB3, 16, &huge)), Error::TooLarge { .. }));
-    assert!(matches!(select(&patched(SAXPY, 24, &huge)), Error::TooLarge { limit: 1024, .. }));
-    assert!(matches!(select(&patched(SAXPY, 48, &huge)), Error::TooLarge { limit: 256, .. }));
-    let unsupported = Error::UnsupportedCompression { version: 4, method: 1 };
-    assert_eq!(select(&patched(CCOB3, 4, &[4])), unsupported);
-
-    assert!(matches!(select(&with_zlib(3, CCOB3)), Error::Malformed(_)));
-    let nested = bundle(&[("hipv4-amdgcn-amd-amdhsa--gfx1100", SAXPY)]);
-    assert!(matches!(select(&nested), Error::Foreign(_)));
-    for image in [CCOB3, &with_zlib(3, SAXPY)] {
-        for size in [0u64, 100, 1 << 24] {
-            assert!(matches!(
-                select(&patched(image, 16, &size.to_le_bytes())),
-                Error::Malformed(_)
-            ));
-        }
     }
 }

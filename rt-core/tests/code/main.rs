@@ -2,6 +2,7 @@
 
 mod containers;
 mod damage;
+mod limits;
 mod objects;
 mod targets;
 
@@ -16,6 +17,9 @@ const HOST: &[u8] = include_bytes!("../kernels/host.elf");
 const BUILTIN: &[u8] = include_bytes!("../../kernels/builtin.hipfb");
 /// A bundle that is not compressed.
 const SAXPY: &[u8] = include_bytes!("../../../examples/kernels/saxpy.hipfb");
+
+/// Where V5 has its section headers. The second is the note's.
+const SECTIONS: usize = 0x1d50;
 
 fn target(id: &str) -> Target {
     id.parse().unwrap()

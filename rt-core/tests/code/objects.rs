@@ -38,6 +38,8 @@ fn each_version_describes_its_kernels() {
             [("amdgcn.device.init", KernelKind::Init), ("mixed", KernelKind::Normal)]
         );
         assert!(object.printf_formats().eq([b"0:0:4137dff3fed52ce1,%d apples\n"]));
+        assert_eq!(object.printf_format(0x4137_dff3_fed5_2ce1).unwrap(), b"%d apples\n");
+        assert_eq!(object.printf_format(0), None);
 
         let kernel = object.kernel("mixed").unwrap();
         let arguments: Vec<_> =
@@ -119,6 +121,19 @@ fn each_type_of_relocation() {
 }
 
 #[test]
+fn the_arguments_room_covers_what_the_metadata_lists() {
+    let object = CodeObject::parse(&edited(V4, b".offset\x28", b".offset\x38")).unwrap();
+    assert_eq!(object.kernel("mixed").unwrap().kernarg_size, 64);
+}
+
+#[test]
+fn a_weak_kernel_may_be_described_by_each_part() {
+    let twice = patched(&[V5, &V5[SECTIONS + 64..][..64]].concat(), 60, &[20]);
+    let kernels = |elf| CodeObject::parse(elf).unwrap().kernels().to_vec();
+    assert_eq!(kernels(&twice), kernels(V5));
+}
+
+#[test]
 fn each_fault_is_named() {
     for (elf, cause) in [
         (patched(V5, 4, &[1]), "not a 64-bit, little-endian ELF file"),
@@ -135,7 +150,6 @@ fn each_fault_is_named() {
         ),
         (patched(V5, DESCRIPTOR + 17, &[0x31]), "entry point lies outside its code"),
         (edited(V5, b"\xa8mixed.kd", b"\xa8fixed.kd"), "descriptor has no symbol"),
-        (edited(V4, b".offset\x28", b".offset\x29"), "outside its kernarg segment"),
         (edited(V5, b"hidden_grid_dims", b"hidden_grid_dams"), "kind \"hidden_grid_dams\""),
         (edited(V5, b".sgpr_count\x12", b".sgpr_count\xff"), "wrong type or range"),
         (edited(V5, b"AMDGPU", b"AMDCPU"), "no metadata"),

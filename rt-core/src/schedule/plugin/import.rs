@@ -12,8 +12,7 @@ use core::{ffi::CStr, ptr, time::Duration};
 pub fn split_path(text: &str) -> Option<(&str, &str)> {
     let is_path = |text: &str| text.contains('/') || text.ends_with(".so");
     // Both a path and a value may hold a colon.
-    let are_keys =
-        |keys: &str| keys.split_once('=').is_some_and(|(key, _)| !key.contains(['/', ':']));
+    let are_keys = |keys: &str| keys.bytes().find(|byte| b"=/:".contains(byte)) == Some(b'=');
     let mut splits = text.match_indices(':').map(|(at, _)| (&text[..at], &text[at + 1..]));
     let split = splits.find(|(_, keys)| are_keys(keys)).unwrap_or((text, ""));
     is_path(split.0).then_some(split)
