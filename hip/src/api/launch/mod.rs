@@ -1,7 +1,12 @@
 //! Launching kernels.
 
+mod extra;
+mod timed;
+
+pub(crate) use extra::either;
+pub use timed::*;
+
 use super::{
-    event,
     graph::{Launch, capture},
     module::{FUNCTIONS, Function},
     stream::resolve,
@@ -11,7 +16,7 @@ use core::{
     ffi::{c_int, c_uint, c_void},
     sync::atomic::Ordering::Acquire,
 };
-use rt_core::{Device, Dim3, Grid, Kernel, LaunchError, RawArguments, Shape, Stream};
+use rt_core::{Device, Dim3, Grid, LaunchError, RawArguments, Shape, Stream};
 use std::sync::Arc;
 
 /// An array of pointers: to a kernel's arguments, or the entries of an `extra` list.
@@ -157,48 +162,6 @@ pub(crate) unsafe fn launch_function(
 
 /// # Safety
 ///
-/// `extra` is null or a list as B15 describes.
-pub(crate) unsafe fn either<'a>(
-    arguments: Pointers,
-    extra: Pointers,
-    kernel: &Kernel,
-) -> Result<RawArguments<'a>> {
-    if extra.is_null() {
-        return Ok(RawArguments::Pointers(arguments));
-    }
-    require!(arguments.is_null(), "the arguments are given both in kernelParams and in extra");
-    // SAFETY: passed on to the caller.
-    let packed = unsafe { packed_arguments(extra) }?;
-    // C++ gives an empty struct the size 1.
-    let is_ignored =
-        kernel.metadata().arguments.is_empty() && !Abi::current().refuses_needless_arguments;
-    Ok(RawArguments::Packed(if is_ignored { &[] } else { packed }))
-}
-
-/// # Safety
-///
-/// The list is readable up to its first entry that is not as expected.
-unsafe fn packed_arguments<'a>(extra: Pointers) -> Result<&'a [u8]> {
-    // SAFETY: each entry is read only after the marker before it has been seen.
-    let entry = |index: usize| unsafe { extra.add(index).read() };
-    require!(
-        entry(0).addr() == HIP_LAUNCH_PARAM_BUFFER_POINTER
-            && entry(2).addr() == HIP_LAUNCH_PARAM_BUFFER_SIZE
-            && entry(4).addr() == HIP_LAUNCH_PARAM_END,
-        "extra must be HIP_LAUNCH_PARAM_BUFFER_POINTER, the buffer, HIP_LAUNCH_PARAM_BUFFER_SIZE, a pointer to its size, HIP_LAUNCH_PARAM_END"
-    );
-    require!(!entry(3).is_null(), "the pointer to the size in extra is null");
-    // SAFETY: the caller gave a size and a buffer of that size.
-    unsafe {
-        let (buffer, size) = (entry(1).cast::<u8>(), entry(3).cast::<usize>().read_unaligned());
-        require!(size == 0 || !buffer.is_null(), "the buffer in extra is null");
-        require!(isize::try_from(size).is_ok(), "the size in extra is {size}");
-        Ok(if size == 0 { &[] } else { core::slice::from_raw_parts(buffer, size) })
-    }
-}
-
-/// # Safety
-///
 /// As for [`rt_core::Stream::try_launch_blocks`].
 #[inline(always)]
 unsafe fn launch_kernel(
@@ -243,28 +206,6 @@ unsafe fn module_launch(
     })
 }
 
-/// Records `start` and `stop`, where they are given, around a launch.
-fn timed(
-    stream: hipStream_t,
-    [start, stop]: [hipEvent_t; 2],
-    launch: impl FnOnce() -> Result,
-) -> Result {
-    let stream = resolve(stream)?;
-    let [start, stop] = [start, stop].map(|handle| Some(handle).filter(|handle| handle.0 != 0));
-    stop.map(|handle| event::of_stream(handle, &stream)).transpose()?;
-    // A capture gets nodes for them, so that each launch of its graph is timed.
-    let record = |handle| event::record(handle, &stream, hipEventRecordExternal);
-    start.map_or(Ok(()), record)?;
-    launch()?;
-    stop.map_or(Ok(()), record)
-}
-
-/// Running in order is one of the orders that `hipExtAnyOrderLaunch` allows.
-fn check_launch_flags(flags: c_uint) -> Result {
-    require!(flags & !hipExtAnyOrderLaunch == 0, "{flags:#x} is not a set of launch flags");
-    Ok(())
-}
-
 export!(
     /// Launches the kernel that a host stub stands for.
     fn hipLaunchKernel(
@@ -300,24 +241,6 @@ export!(
         unsafe { launch_kernel(stub, shape, arguments, stream.or_per_thread()) }
     }
 
-    /// [`hipLaunchKernel`] between two events.
-    fn hipExtLaunchKernel(
-        stub: *const c_void,
-        grid: dim3,
-        block: dim3,
-        arguments: Pointers,
-        shared_bytes: usize,
-        stream: hipStream_t,
-        start: hipEvent_t,
-        stop: hipEvent_t,
-        flags: c_int,
-    ) -> Result {
-        check_launch_flags(flags as c_uint)?;
-        let shape = with_shared(Shape::new(grid, block), shared_bytes);
-        // SAFETY: the caller vouches for the kernel and its arguments.
-        timed(stream, [start, stop], || unsafe { launch_stub(stub, &shape, arguments, stream) })
-    }
-
     /// Launches a module's kernel.
     fn hipModuleLaunchKernel(
         function: hipFunction_t,
@@ -347,27 +270,3 @@ export!(
         }
     }
 );
-
-/// The launches whose grid counts threads. C++ programs call them by their mangled names.
-macro_rules! launches_by_threads {
-    ($($name:ident($($flags:ident)?);)*) => {$(
-        export!(
-            /// Launches a module's kernel on exactly this many threads, between two events.
-            fn $name(function: hipFunction_t, threads_x: u32, threads_y: u32, threads_z: u32, block_x: u32, block_y: u32, block_z: u32, shared_bytes: usize, stream: hipStream_t, arguments: Pointers, extra: Pointers, start: hipEvent_t, stop: hipEvent_t $(, $flags: u32)?) -> Result {
-                $(check_launch_flags($flags)?;)?
-                let shape = Shape::exactly([threads_x, threads_y, threads_z], [block_x, block_y, block_z]);
-                timed(stream, [start, stop], || {
-                    // SAFETY: the caller vouches for the kernel and its arguments.
-                    unsafe { launch_function(function, &with_shared(shape, shared_bytes), stream, arguments, extra) }
-                })
-            }
-        );
-    )*};
-}
-
-launches_by_threads! {
-    hipExtModuleLaunchKernel(flags);
-    hipHccModuleLaunchKernel();
-    _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j(flags);
-    _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_();
-}
