@@ -83,8 +83,6 @@ pub struct AmdQueue {
 }
 
 impl AmdQueue {
-    /// Firmware can reclaim scratch without stalling.
-    pub const CAPS_CP_ASYNC_RECLAIM: u32 = 1 << 0;
     /// The host has provided `amd_queue_v2_t`.
     pub const CAPS_SW_ASYNC_RECLAIM: u32 = 1 << 1;
 
@@ -109,7 +107,7 @@ impl AmdQueue {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C, align(64))]
 pub struct AmdSignal {
-    /// [`KIND_USER`](Self::KIND_USER) or [`KIND_DOORBELL`](Self::KIND_DOORBELL).
+    /// [`KIND_USER`](Self::KIND_USER), or -1 for a doorbell.
     pub kind: i64,
     /// The value, or a doorbell's address.
     pub value: i64,
@@ -132,8 +130,6 @@ pub struct AmdSignal {
 impl AmdSignal {
     /// An ordinary signal.
     pub const KIND_USER: i64 = 1;
-    /// A queue's doorbell.
-    pub const KIND_DOORBELL: i64 = -1;
 }
 
 const _: () = assert!(size_of::<AmdQueue>() == 256 && size_of::<AmdSignal>() == 64);

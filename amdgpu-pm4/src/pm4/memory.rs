@@ -17,8 +17,6 @@ pub mod select {
     pub const SRC_MEMORY: u8 = 1;
     /// Memory, through L2.
     pub const TC_L2: u8 = 2;
-    /// A performance counter.
-    pub const PERF_COUNTER: u8 = 4;
     /// As a destination: memory.
     pub const DST_MEMORY: u8 = 5;
     /// As a source: the address field itself.

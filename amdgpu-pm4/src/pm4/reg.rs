@@ -13,32 +13,20 @@ pub const SH_SPACE: Range<u32> = 0x2C00..0x3000;
 /// The registers that SET_UCONFIG_REG reaches.
 pub const UCONFIG_SPACE: Range<u32> = 0xC000..0x1_0000;
 
-pub const COMPUTE_DISPATCH_INITIATOR: u32 = 0x2E00;
-/// Y and Z follow.
-pub const COMPUTE_DIM_X: u32 = 0x2E01;
 /// Y and Z follow.
 pub const COMPUTE_START_X: u32 = 0x2E04;
 /// A full workgroup's size is in the low half, and the last one's in the high. Y and Z follow.
 pub const COMPUTE_NUM_THREAD_X: u32 = 0x2E07;
-pub const COMPUTE_PIPELINESTAT_ENABLE: u32 = 0x2E0A;
-pub const COMPUTE_PERFCOUNT_ENABLE: u32 = 0x2E0B;
 /// With the next register, the entry point shifted right by 8.
 pub const COMPUTE_PGM_LO: u32 = 0x2E0C;
-pub const COMPUTE_PGM_HI: u32 = 0x2E0D;
 /// With the next register, the scratch address shifted right by 8.
 pub const COMPUTE_DISPATCH_SCRATCH_BASE_LO: u32 = 0x2E10;
-pub const COMPUTE_DISPATCH_SCRATCH_BASE_HI: u32 = 0x2E11;
 pub const COMPUTE_PGM_RSRC1: u32 = 0x2E12;
 pub const COMPUTE_PGM_RSRC2: u32 = 0x2E13;
 pub const COMPUTE_RESOURCE_LIMITS: u32 = 0x2E15;
-pub const COMPUTE_STATIC_THREAD_MGMT_SE0: u32 = 0x2E16;
-pub const COMPUTE_STATIC_THREAD_MGMT_SE1: u32 = 0x2E17;
 pub const COMPUTE_TMPRING_SIZE: u32 = 0x2E18;
-pub const COMPUTE_STATIC_THREAD_MGMT_SE2: u32 = 0x2E19;
-pub const COMPUTE_STATIC_THREAD_MGMT_SE3: u32 = 0x2E1A;
 /// Y and Z follow.
 pub const COMPUTE_RESTART_X: u32 = 0x2E1B;
-pub const COMPUTE_THREAD_TRACE_ENABLE: u32 = 0x2E1E;
 /// The first of the 16 registers that become user SGPRs.
 pub const COMPUTE_USER_DATA_0: u32 = 0x2E40;
 

@@ -106,11 +106,6 @@ impl EventData {
         zerocopy::transmute!(self.payload)
     }
 
-    /// Sets [`memory_exception_data`](Self::memory_exception_data).
-    pub fn set_memory_exception_data(&mut self, data: MemoryExceptionData) {
-        self.payload = zerocopy::transmute!(data);
-    }
-
     /// For a hardware exception event: the reset.
     pub fn hw_exception_data(&self) -> HwExceptionData {
         zerocopy::transmute!([self.payload[0], self.payload[1]])

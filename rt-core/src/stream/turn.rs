@@ -47,6 +47,20 @@ impl Drop for Turn<'_> {
     }
 }
 
+/// A queue whose rings are full.
+pub(super) struct NoRoom<'a> {
+    device: &'a Device,
+    queue: &'a ComputeQueue,
+    full: Full,
+}
+
+impl NoRoom<'_> {
+    /// Waits until they may have room.
+    pub fn wait(self) -> Result<()> {
+        self.queue.wait_for_room(self.device, self.full)
+    }
+}
+
 impl Inner {
     #[inline(always)]
     pub(super) fn note_work(&self, stream: &mut State, queue: &mut QueueState) {
@@ -70,22 +84,32 @@ impl Stream {
 
     /// No lock is held while the rings are full.
     pub(crate) fn turn(&self, need: Need) -> Result<Turn<'_>> {
-        let (device, inner) = (&self.device, &*self.inner);
         loop {
-            device.runtime().check()?;
-            let mut stream = self.inner.state.lock();
-            self.check_capture()?;
-            let State { seen_activity, waits, .. } = &mut *stream;
-            inner.activity.gather(device, inner.class, seen_activity, waits)?;
-            let held = match stream.lease.lock(device) {
-                Some(held) if held.1.blocked_until <= stream.end => held,
-                held => self.change_queue(&mut stream, held)?,
-            };
-            let (queue, mut turn) = (held.0, Turn::new(inner, stream, held));
-            let Some(full) = turn.prepare(device, need)? else { return Ok(turn) };
-            drop(turn);
-            queue.wait_for_room(device, full)?;
+            match self.try_turn(need)? {
+                Ok(turn) => return Ok(turn),
+                Err(no_room) => no_room.wait()?,
+            }
         }
+    }
+
+    /// The same, for a caller that has a lock to let go of before it waits.
+    #[inline(always)]
+    pub(super) fn try_turn(
+        &self,
+        need: Need,
+    ) -> Result<core::result::Result<Turn<'_>, NoRoom<'_>>> {
+        let (device, inner) = (&self.device, &*self.inner);
+        device.runtime().check()?;
+        let mut stream = self.inner.state.lock();
+        self.check_capture()?;
+        let State { seen_activity, waits, .. } = &mut *stream;
+        inner.activity.gather(device, inner.class, seen_activity, waits)?;
+        let held = match stream.lease.lock(device) {
+            Some(held) if held.1.blocked_until <= stream.end => held,
+            held => self.change_queue(&mut stream, held)?,
+        };
+        let (queue, mut turn) = (held.0, Turn::new(inner, stream, held));
+        Ok(turn.prepare(device, need)?.map_or(Ok(turn), |full| Err(NoRoom { device, queue, full })))
     }
 
     /// Gets a queue for a stream that has none, or that shares one which another stream has blocked:

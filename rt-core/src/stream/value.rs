@@ -17,8 +17,16 @@ pub enum Condition {
 }
 
 /// `u32` or `u64`.
-pub trait Word: Argument + Into<u64> + Copy {}
+#[expect(
+    private_bounds,
+    reason = "the kernels touch four or eight bytes, whatever the type's size"
+)]
+pub trait Word: Argument + Into<u64> + Copy + Sealed {}
 
+trait Sealed {}
+
+impl Sealed for u32 {}
+impl Sealed for u64 {}
 impl Word for u32 {}
 impl Word for u64 {}
 

@@ -45,8 +45,7 @@ impl Clocks {
             self.pairs[device] = self.pair(device).or(self.pairs[device]);
         }
         let Pair { ticks, time } = self.pairs[device]?;
-        let nanos = u128::from(ran.start.abs_diff(ticks)) * 1_000_000 / u128::from(khz);
-        let distance = Duration::from_nanos(nanos as u64);
+        let distance = ran.time(ran.start.abs_diff(ticks));
         Some(if ran.start < ticks { time.saturating_sub(distance) } else { time + distance })
     }
 

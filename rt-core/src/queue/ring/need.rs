@@ -32,7 +32,12 @@ impl Need {
 
     /// The same, with room for a marker before it.
     pub fn after_marker(self) -> Self {
-        Self { packets: self.packets + 1, ..self }
+        self.and_packets(1)
+    }
+
+    /// The same, with room for more packets.
+    pub fn and_packets(self, packets: u32) -> Self {
+        Self { packets: self.packets + packets, ..self }
     }
 
     /// The same arguments, followed by `bytes` more. Also gives the offset of those.
