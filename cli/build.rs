@@ -11,7 +11,8 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={REDIRECT}");
     if cfg!(clippy) {
         // Nothing will be run, so empty files do.
-        let names = hip_link::MAJORS.map(hip_link::soname);
+        let mut names = hip_link::MAJORS.map(hip_link::soname).to_vec();
+        names.push(hip_link::STATIC.into());
         names.iter().try_for_each(|name| fs::write(out.join(name), ""))?;
     } else {
         build_hip(&out)?;
@@ -20,12 +21,19 @@ fn main() -> io::Result<()> {
 }
 
 fn build_hip(out: &Path) -> io::Result<()> {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("cli has a parent");
+    let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets it"));
     let profile = env::var("PROFILE").expect("cargo sets it");
     // Beside the profile's folder, `cargo xtask dist` shares the work.
     let profile_dir = out.ancestors().find(|folder| folder.ends_with(&profile));
     let target_dir = profile_dir.and_then(Path::parent).unwrap_or(out).join("hip");
     let release = profile == "release";
+    let workspace = package.parent().expect("cli has a parent");
+    if !workspace.join("hip/link/Cargo.toml").exists() {
+        // This is a packaged crate, whose sources never change.
+        let workspace = out.join("workspace");
+        hip_link::write_workspace(&workspace, &package)?;
+        return hip_link::build(&workspace, &target_dir, release, out);
+    }
     hip_link::build(workspace, &target_dir, release, out)?;
 
     // In make's syntax, where a space in a path has a backslash before it.
@@ -33,7 +41,7 @@ fn build_hip(out: &Path) -> io::Result<()> {
     for source in rule.trim().replace("\\ ", "\0").split(' ').skip(1) {
         println!("cargo::rerun-if-changed={}", source.replace('\0', " "));
     }
-    for input in ["Cargo.lock", "Cargo.toml", "hip/Cargo.toml", "hip/exports"] {
+    for input in ["Cargo.lock", "Cargo.toml", "hip/Cargo.toml"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
     Ok(())

@@ -13,8 +13,14 @@ macro_rules! built {
     };
 }
 
-static FILES: [(&str, &[u8]); 3] =
-    [built!("libamdhip64.so.6"), built!("libamdhip64.so.7"), built!("redirect.so")];
+/// A file's name and contents.
+type Built = (&'static str, &'static [u8]);
+
+pub static SHARED: [Built; 2] = [built!("libamdhip64.so.6"), built!("libamdhip64.so.7")];
+pub static STATIC: Built = built!("libamdhip64.a");
+static REDIRECT: Built = built!("redirect.so");
+/// The link that `-lamdhip64` finds, and its target.
+pub const UNVERSIONED: (&str, &str) = ("libamdhip64.so", "libamdhip64.so.7");
 
 /// The libraries, in a temporary folder that lasts as long as this value.
 pub struct Libraries(TempDir);
@@ -49,8 +55,11 @@ impl Libraries {
 }
 
 fn write(folder: &Path) -> io::Result<()> {
-    FILES.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))?;
-    symlink("libamdhip64.so.7", folder.join("libamdhip64.so"))
+    for (name, bytes) in SHARED.iter().chain([&REDIRECT]) {
+        fs::write(folder.join(name), bytes)?;
+    }
+    let (name, target) = UNVERSIONED;
+    symlink(target, folder.join(name))
 }
 
 fn prepend(command: &mut Command, variable: &str, path: &Path) {

@@ -5,6 +5,7 @@ mod doctor;
 mod gpu;
 mod info;
 mod inspect;
+mod install;
 mod libraries;
 mod manual;
 mod output;
@@ -36,6 +37,7 @@ enum Command {
     Doctor(doctor::Doctor),
     Selftest(selftest::Selftest),
     Inspect(inspect::Inspect),
+    Install(install::Install),
     Completions(manual::Completions),
     Manual(manual::Manual),
 }
@@ -51,6 +53,7 @@ impl Command {
             Self::Doctor(doctor) => doctor.execute(),
             Self::Selftest(selftest) => selftest.execute(),
             Self::Inspect(inspect) => inspect.execute().map(succeed),
+            Self::Install(install) => install.execute().map(succeed),
             Self::Completions(completions) => completions.execute().map(succeed),
             Self::Manual(manual) => manual.execute().map(succeed),
         }

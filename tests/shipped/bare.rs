@@ -1,4 +1,4 @@
-//! bare-saxpy: the runtime with no std, no libc and no loader.
+//! bare-saxpy and the guest: the runtime with no std, no libc and no loader.
 
 use crate::dist;
 use object::LittleEndian as LE;
@@ -16,11 +16,29 @@ fn it_is_static_and_small() {
     }
 }
 
+/// The guest's program, with what `listing` prints as its topology.
+fn guest(listing: &str) -> Command {
+    let mut shell = Command::new("/bin/sh");
+    shell.env("PATH", "/usr/bin:/bin").arg("-c").arg(format!("{listing} | \"$0\""));
+    // It is built beside bare-saxpy, and is not shipped.
+    dist::bellpull(&["sim", "--harsh", "1"], shell.arg(dist::path("../bare/guest-printf")))
+}
+
+#[test]
+fn the_guest_has_no_rustix_or_libc_and_does_not_read_sysfs() {
+    let mut tree = Command::new(env!("CARGO"));
+    tree.args(["tree", "--offline", "--package=guest", "--features=bare", "--edges=normal"]);
+    let tree = tree.read().unwrap();
+    assert!(tree.contains("bellpull-core"));
+    assert!(!["rustix", "libc", "syscalls"].iter().any(|name| tree.contains(name)), "{tree}");
+
+    let printed = String::from_utf8(guest("true").output().unwrap().stdout).unwrap();
+    assert!(printed.contains("nodes/0/gpu_id: no such file"), "{printed}");
+}
+
 #[test]
 fn with_no_thread_a_kernel_gets_scratch_and_prints() {
-    // It is built beside bare-saxpy, and is not shipped.
-    let program = Command::new(toolchain::workspace().join("target/bare/bare-printf"));
-    let printed = dist::bellpull(&["sim", "--harsh", "1"], &program).read().unwrap();
+    let printed = guest("grep -r '' /sys/devices/virtual/kfd/kfd/topology/nodes").read().unwrap();
     let terms = [(7, 13), (8, 21), (9, 34), (10, 55)]
         .map(|(n, term)| format!("the GPU says: F({n}) is {term}\n"));
     assert_eq!(printed.trim_end(), terms.concat() + "fibonacci on gfx1100: ok");

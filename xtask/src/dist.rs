@@ -4,13 +4,42 @@ use crate::cargo;
 use anyhow::Result;
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 use toolchain::{Run, workspace};
 
 pub fn run() -> Result<()> {
     // The command carries the same libraries, and builds them in the same folder.
     hip_link::build(workspace(), &target("hip"), true, &path("lib"))?;
     ship_program("bellpull", "release", &[])?;
-    ship_program("bare-saxpy", "bare", &["--features=bare"])
+    // The guest's program is only for the tests, and shares the work.
+    ship_program("bare-saxpy", "bare", &["--package=guest", "--features=bare"])
+}
+
+/// Packs what `bellpull install` lays out, with the manual. [`run`] comes first.
+pub fn tarball() -> Result<PathBuf> {
+    let name = concat!("bellpull-", env!("CARGO_PKG_VERSION"), "-x86_64-linux");
+    let staging = tempfile::tempdir()?;
+    let prefix = staging.path().join(name);
+    Command::new(path("bin/bellpull")).arg("install").arg(&prefix).read()?;
+    let docs = prefix.join("share/doc/bellpull");
+    let mut copy = system_tool("cp");
+    copy.args(["-R", "README.md", "CHANGELOG.md", "docs"]).current_dir(workspace());
+    copy.arg(&docs).run()?;
+
+    let mut tar = system_tool("tar");
+    tar.args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--mode=go=rX"]);
+    let new = tempfile::Builder::new().make_in(path(""), |path| fs::File::create_new(path))?;
+    tar.arg("--file").arg(new.path()).arg("--directory").arg(staging.path()).arg(name).run()?;
+    let tarball = path(&format!("{name}.tar.gz"));
+    new.persist(&tarball)?;
+    Ok(tarball)
+}
+
+/// The tests run with only Rust and its linker on `PATH`.
+fn system_tool(name: &str) -> Command {
+    let mut tool = Command::new(name);
+    tool.env("PATH", "/usr/bin:/bin");
+    tool
 }
 
 /// A file or folder under target/dist.

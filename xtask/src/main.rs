@@ -8,6 +8,7 @@ mod kernels;
 mod manual;
 mod mutants;
 mod no_std;
+mod rehearse;
 mod study;
 mod svg;
 mod test;
@@ -31,8 +32,11 @@ enum Task {
     /// Install the compilers, headers and peers that `test --all` needs
     Install,
 
-    /// Build the programs and libraries that we ship, under target/dist
+    /// Build the programs and libraries that we ship, and their tarball, under target/dist
     Dist,
+
+    /// Install bellpull in each way that its users can, and try it outside the checkout
+    Rehearse(rehearse::Rehearse),
 
     /// Measure the cost of HIP calls, ours beside AMD's, and the simulator's speed
     Bench(bench::Bench),
@@ -55,7 +59,9 @@ fn main() -> Result<()> {
 
         Task::Install => toolchain::install_all(),
 
-        Task::Dist => dist::run(),
+        Task::Dist => dist::run().and_then(|()| dist::tarball().map(drop)),
+
+        Task::Rehearse(rehearse) => rehearse.run(),
 
         Task::Bench(bench) => bench.run(),
 

@@ -5,7 +5,7 @@ use libloading::Library;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 
-static KERNELS: &[u8] = include_bytes!("../../../examples/kernels/saxpy.hipfb");
+static KERNELS: &[u8] = include_bytes!("saxpy.hipfb");
 
 const ELEMENTS: u32 = 100_000;
 const BLOCK: u32 = 256;

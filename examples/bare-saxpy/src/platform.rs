@@ -9,6 +9,29 @@ use core::{
 // SAFETY: a static never moves.
 static HEAP: allocator::StaticHeap<{ 4 << 20 }> = unsafe { allocator::StaticHeap::new() };
 
+// linux: arch/x86/entry/syscalls/syscall_64.tbl
+const WRITE: usize = 1;
+const EXIT_GROUP: usize = 231;
+
+/// Makes a system call, and returns its result or a negated error number. Missing arguments are 0.
+///
+/// # Safety
+///
+/// The call is safe with these arguments.
+pub unsafe fn syscall<const N: usize>(number: usize, arguments: [usize; N]) -> isize {
+    let [a, b, c, d, e, f] = core::array::from_fn(|i| arguments.get(i).copied().unwrap_or(0));
+    let result;
+    // SAFETY: the caller's promise. The kernel changes only these registers.
+    unsafe {
+        asm!(
+            "syscall", inlateout("rax") number => result,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
+            lateout("rcx") _, lateout("r11") _, options(nostack),
+        )
+    };
+    result
+}
+
 /// Standard output.
 pub struct Console;
 
@@ -16,9 +39,9 @@ impl Write for Console {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         let mut rest = text.as_bytes();
         while !rest.is_empty() {
-            // SAFETY: this program never closes it.
-            let stdout = unsafe { rustix::stdio::stdout() };
-            rest = &rest[rustix::io::write(stdout, rest).map_err(|_| fmt::Error)?..];
+            // SAFETY: the length is the text's.
+            let written = unsafe { syscall(WRITE, [1, rest.as_ptr() as usize, rest.len()]) };
+            rest = &rest[usize::try_from(written).map_err(|_| fmt::Error)?..];
         }
         Ok(())
     }
@@ -32,7 +55,6 @@ macro_rules! println {
 pub(crate) use println;
 
 fn exit(status: i32) -> ! {
-    const EXIT_GROUP: usize = 231;
     // SAFETY: the call ends the process.
     unsafe { asm!("syscall", in("rax") EXIT_GROUP, in("edi") status, options(noreturn)) }
 }

@@ -1,6 +1,11 @@
 //! Builds libamdhip64: one static library from cargo, and from that one shared library for each
 //! major version of HIP, with AMD's soname and symbol versions.
 
+mod archive;
+mod packaged;
+
+pub use packaged::write_workspace;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,6 +13,23 @@ use std::{env, fs, io};
 
 /// The major versions of HIP, oldest first.
 pub const MAJORS: [u32; 2] = [6, 7];
+/// For each of [`MAJORS`], lines of `name@version`.
+const EXPORTS: [&str; 2] = [include_str!("../exports/6.txt"), include_str!("../exports/7.txt")];
+
+/// The name of the static library.
+pub const STATIC: &str = "libamdhip64.a";
+
+/// A release's calls are counted in instructions, and its size has a limit. The profile is not in
+/// the workspace's manifest, because packages lack that.
+const PROFILE: [&str; 6] = [
+    "inherits='release'",
+    "lto='fat'",
+    "codegen-units=1",
+    // Most of our own code is cold. What is marked `#[inline]` is still inlined.
+    "package.bellpull-core.opt-level='s'",
+    "package.bellpull-hip.opt-level='s'",
+    "package.bellpull-kfd.opt-level='s'",
+];
 
 /// Writes `libamdhip64.{a,so,so.6,so.7}` to `out`. A release's shared libraries are stripped, so it
 /// also gets `symbols/libamdhip64.so.7`, the same code for profilers and debuggers.
@@ -18,19 +40,22 @@ pub fn build(workspace: &Path, target_dir: &Path, release: bool, out: &Path) -> 
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(workspace).env_remove("RUSTC_WORKSPACE_WRAPPER");
     cargo.args(["rustc", "--quiet", "--package=bellpull-hip", "--lib", "--crate-type=staticlib"]);
-    run(cargo.args(release.then_some("--profile=library")).arg("--target-dir").arg(target_dir))?;
+    if release {
+        cargo.args(PROFILE.map(|setting| format!("--config=profile.library.{setting}")));
+        cargo.arg("--profile=library");
+    }
+    run(cargo.arg("--target-dir").arg(target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir))?;
     let archive = archive(target_dir, release);
 
     fs::create_dir_all(out)?;
-    replace(&out.join("libamdhip64.a"), |new| fs::copy(&archive, new).map(drop))?;
+    let script = out.join(format!(".{}.ld", std::process::id()));
+    replace(&out.join(STATIC), |new| archive::slim(&archive, &script, new))?;
     let link = |major, strip: Option<&str>, folder: &Path| {
-        let exports = fs::read_to_string(workspace.join(format!("hip/exports/{major}.txt")))?;
-        let script = out.join(format!(".{}.ld", std::process::id()));
-        fs::write(&script, linker_script(&exports))?;
+        fs::write(&script, linker_script(major))?;
         let linked = replace(&folder.join(soname(major)), |new| {
             run(linker(major).args(strip).arg(&script).arg(&archive).arg("-o").arg(new))
         });
-        fs::remove_file(script).and(linked)
+        fs::remove_file(&script).and(linked)
     };
     for major in MAJORS {
         link(major, release.then_some("-Wl,--strip-all"), out)?;
@@ -45,7 +70,7 @@ pub fn build(workspace: &Path, target_dir: &Path, release: bool, out: &Path) -> 
 
 /// Where [`build`] has cargo leave the static library.
 pub fn archive(target_dir: &Path, release: bool) -> PathBuf {
-    target_dir.join(if release { "library" } else { "debug" }).join("libamdhip64.a")
+    target_dir.join(if release { "library" } else { "debug" }).join(STATIC)
 }
 
 /// `libamdhip64.so.MAJOR`.
@@ -68,10 +93,16 @@ fn linker(major: u32) -> Command {
     cc
 }
 
-/// From lines of `name@version`, a script that keeps those symbols and hides all others.
-fn linker_script(exports: &str) -> String {
+/// The symbols of one major version, each with its version node.
+fn exports(major: u32) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let list = EXPORTS[(major - MAJORS[0]) as usize];
+    list.lines().filter_map(|line| line.split_once('@'))
+}
+
+/// A script that keeps one major version's symbols, and hides all others.
+fn linker_script(major: u32) -> String {
     let mut nodes = BTreeMap::<&str, Vec<&str>>::new();
-    for (name, node) in exports.lines().filter_map(|line| line.split_once('@')) {
+    for (name, node) in exports(major) {
         nodes.entry(node).or_default().push(name);
     }
     let wanted = nodes.values().map(|names| names.join(" ")).collect::<Vec<_>>().join(" ");

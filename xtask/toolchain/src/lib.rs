@@ -8,12 +8,14 @@ mod cache;
 mod compile;
 pub mod conda;
 pub mod debian;
+mod members;
 mod process;
 pub mod python;
 pub mod tinygrad;
 
 pub use cache::cached;
 pub use compile::{HipSource, Opt};
+pub use members::{Member, members};
 pub use process::{Run, time_limited, wrapped};
 
 use anyhow::Result;
@@ -32,6 +34,9 @@ pub fn install_all() -> Result<()> {
     Llvm::V22.tool("clang")?;
     valgrind()?;
     strace()?;
+    cmake()?;
+    pkg_config()?;
+    bwrap()?;
     linux_uapi()?;
     device_libs()?;
     for hip in Hip::ALL {
@@ -67,19 +72,33 @@ impl Llvm {
 
 /// A command that runs valgrind.
 pub fn valgrind() -> Result<Command> {
-    system_tool("valgrind")
+    system_tool("valgrind", &["valgrind"])
 }
 
 /// A command that runs strace.
 pub fn strace() -> Result<Command> {
-    system_tool("strace")
+    system_tool("strace", &["strace"])
 }
 
-/// A program that comes in the package of the same name.
-fn system_tool(name: &str) -> Result<Command> {
+/// A command that runs CMake.
+pub fn cmake() -> Result<Command> {
+    system_tool("cmake", &["cmake", "make"])
+}
+
+/// A command that runs pkg-config.
+pub fn pkg_config() -> Result<Command> {
+    system_tool("pkg-config", &["pkgconf"])
+}
+
+/// A command that runs bubblewrap.
+pub fn bwrap() -> Result<Command> {
+    system_tool("bwrap", &["bubblewrap"])
+}
+
+fn system_tool(name: &str, packages: &[&str]) -> Result<Command> {
     let path = Path::new("/usr/bin").join(name);
     if !path.exists() {
-        debian::install([name])?;
+        debian::install(packages)?;
     }
     Ok(Command::new(path))
 }

@@ -1,4 +1,4 @@
-//! A kernel that needs scratch and prints, from a static program with no libc, no std and no threads.
+//! A kernel that needs scratch and prints, from a guest with no libc, no std, no threads and no sysfs.
 //! The wait itself answers the firmware's request for scratch, and the kernel's hostcalls.
 
 #![no_std]
@@ -6,21 +6,23 @@
 
 extern crate alloc;
 
+#[path = "../../bare-saxpy/src/platform.rs"]
 mod platform;
+mod process;
 
 use alloc::{boxed::Box, string::String};
 use core::fmt::Write;
 use platform::{Console, println};
-use rt_core::{Linux, Options, Runtime, Shape};
+use rt_core::{Options, Runtime, Shape};
 
 const IMAGE: &[u8] = include_bytes!("../../kernels/fibonacci.hipfb");
 
 /// Returns whether the answer is right.
 fn run() -> rt_core::Result<bool> {
     let print = Box::new(|_, text: &[u8]| _ = Console.write_str(&String::from_utf8_lossy(text)));
-    let device =
-        Runtime::with_options(Linux, Options { print: Some(print), ..Options::default() })?
-            .device(0)?;
+    let guest = process::boot().expect("the guest boots");
+    let options = Options { print: Some(print), ..Options::default() };
+    let device = Runtime::with_options(guest, options)?.device(0)?;
     let (stream, mut out) = (device.stream(), device.alloc::<u32>(4)?);
 
     // SAFETY: the module has no constructors, and each of four threads writes one element.

@@ -1,0 +1,1 @@
+../../../include/bellpull_scheduler.h
