@@ -15,10 +15,6 @@ extern __shared__ u32 lds[];
 
 static __device__ u32 hash(u32 n) { return (n + 1) * 0x9e3779b1; }
 
-static __device__ u32 acquire(const u32 *word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
-
-static __device__ void release(u32 *word, u32 value) { __atomic_store_n(word, value, __ATOMIC_RELEASE); }
-
 static __device__ u32 add_on_gpu(u32 *word, u32 value) {
     return __scoped_atomic_fetch_add(word, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
 }
@@ -56,14 +52,14 @@ struct Gate {
     alignas(128) u32 gave_up;
 };
 
-// Counts beats until the host opens the gate.
+// Counts beats until the host opens the gate. It has no fences, which would hide a missing one.
 static __device__ void wait_at(Gate *gate, u64 ticks) {
     Deadline deadline(ticks);
-    for (u32 beats = 1; !acquire(&gate->is_open); beats++) {
+    for (u32 beats = 1; !__atomic_load_n(&gate->is_open, __ATOMIC_RELAXED); beats++) {
         if (group_id() == 0)
-            release(&gate->beats, beats);
+            __atomic_store_n(&gate->beats, beats, __ATOMIC_RELAXED);
         if (!deadline.allows_a_nap())
-            return release(&gate->gave_up, 1);
+            return __atomic_store_n(&gate->gave_up, 1, __ATOMIC_RELAXED);
     }
 }
 
@@ -127,11 +123,11 @@ struct Letter {
 KERNEL echo(Letter *letters, u32 rounds, u64 ticks) {
     Deadline deadline(ticks);
     for (u32 round = 1; round <= rounds; round++) {
-        while (acquire(&letters[0].number) != round)
+        while (__atomic_load_n(&letters[0].number, __ATOMIC_ACQUIRE) != round)
             if (!deadline.allows_a_nap())
                 return;
         letters[1].text = letters[0].text + 1;
-        release(&letters[1].number, round);
+        __atomic_store_n(&letters[1].number, round, __ATOMIC_RELEASE);
     }
 }
 
@@ -172,9 +168,8 @@ KERNEL crowd(u32 *running, u32 *seen, u32 naps) {
     seen[group_id()] = add_on_gpu(running, 1) + 1;
     for (u32 i = 0; i < naps; i++)
         nap();
-    // The result is used, so the block is not over until the count has fallen.
-    if (add_on_gpu(running, -1) == 0)
-        seen[group_id()] = 0;
+    // The block waits for the result, so it is not over until the count has fallen.
+    asm volatile("" ::"v"(add_on_gpu(running, -1)));
 }
 
 // Every block waits for all to have started. words[0] counts them, and words[1] those that gave up.

@@ -20,8 +20,8 @@ use std::process::{Command, ExitStatus};
   bellpull sim --gpu gfx942 --gpu gfx1100:small-bar -- rocminfo
   bellpull sim --harsh 7 -- bellpull run -- ./saxpy")]
 pub struct Sim {
-    /// A GPU to simulate; repeat it for more. Options: small-bar, no-atomics, no-hdp, apu,
-    /// vram=SIZE, mhz=N
+    /// A GPU to simulate; repeat it for more. Options: small-bar, no-atomics, no-hdp, apu, screen,
+    /// vram=SIZE, mhz=N, defect=NAME
     #[arg(long = "gpu", value_name = "TARGET[:OPTION,...]", default_value = "gfx1100")]
     #[arg(value_delimiter = '+')]
     gpus: Vec<GpuConfig>,

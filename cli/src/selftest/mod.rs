@@ -14,9 +14,10 @@ use crate::system::{self, System};
 use crate::{gpu::Gpu, program};
 use anyhow::{Context, Result, anyhow};
 use checks::{CHECKS, Check, Stakes};
-use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use report::{Outcome, Report, Row, Section, Verdict};
 use rig::Trial;
+use std::ffi::OsStr;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -32,11 +33,10 @@ const SIMULATED_TIME_LIMIT: Duration = Duration::from_secs(120);
   bellpull selftest
   bellpull selftest --json > report.json
   bellpull selftest --risky abort page-fault
-  bellpull sim -- bellpull selftest")]
+  bellpull sim --gpu gfx1100:defect=fast-clock -- bellpull selftest clocks   # see one fail")]
 pub struct Selftest {
     /// Run only these checks
-    #[arg(value_name = "CHECK", value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(CHECKS.iter().map(choice)))]
+    #[arg(value_name = "CHECK", value_delimiter = ',', value_parser = CheckName)]
     only: Vec<String>,
     /// Even on a GPU that drives a screen, run the checks whose failure could reset it
     #[arg(long)]
@@ -51,8 +51,27 @@ pub struct Selftest {
     child: Option<usize>,
 }
 
-fn choice(check: &Check) -> PossibleValue {
-    PossibleValue::new(check.name).help(check.claim)
+/// Takes a name in any case, and with spaces around it or `_` for `-`.
+#[derive(Clone)]
+struct CheckName;
+
+impl TypedValueParser for CheckName {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        argument: Option<&clap::Arg>,
+        typed: &OsStr,
+    ) -> Result<String, clap::Error> {
+        let name = typed.to_string_lossy().trim().to_lowercase().replace('_', "-");
+        let names = PossibleValuesParser::new(CHECKS.iter().map(|check| check.name));
+        names.parse_ref(command, argument, name.as_ref())
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue>>> {
+        Some(Box::new(CHECKS.iter().map(|check| PossibleValue::new(check.name).help(check.claim))))
+    }
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
@@ -92,8 +111,7 @@ impl Selftest {
     }
 
     fn chosen(&self) -> impl Iterator<Item = &'static Check> {
-        let is_named =
-            |check: &Check| self.only.iter().any(|it| it.eq_ignore_ascii_case(check.name));
+        let is_named = |check: &Check| self.only.iter().any(|it| it == check.name);
         CHECKS.iter().filter(move |check| self.only.is_empty() || is_named(check))
     }
 

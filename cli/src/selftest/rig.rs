@@ -240,7 +240,8 @@ pub fn compare<T: PartialEq + Debug>(what: &str, found: &[T], expected: &[T]) ->
     let mut wrong = found.iter().zip(expected).enumerate().filter(|(_, (a, b))| a != b);
     let Some((index, (found, right))) = wrong.next() else { bail!("{what}: the length is wrong") };
     let (count, all) = (1 + wrong.count(), expected.len());
-    bail!("{what}: {count} of {all} values are wrong; number {index} is {found:x?}, not {right:x?}")
+    ensure!(all > 1, "{what} is {found:#x?}, not {right:#x?}");
+    bail!("{what}: {count} of {all} are wrong; number {index} is {found:#x?}, not {right:#x?}")
 }
 
 /// The error of a check that cannot be made here.

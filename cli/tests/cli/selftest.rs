@@ -49,6 +49,73 @@ sound_machines! {
         but for ["atomics", "virtual-memory", "cooperative", "grid-barrier", "debug-trap", "abort"];
 }
 
+/// Every check, in the order in which they run.
+fn names() -> Vec<String> {
+    let help = bellpull(&["selftest", "--help"]).prints();
+    let listed = help.lines().filter_map(|line| line.trim().strip_prefix("- ")?.split_once(':'));
+    listed.map(|(name, _)| name.into()).collect()
+}
+
+/// The checks before the one that the simulator's manual names all pass, and that one fails.
+#[test]
+fn each_defect_is_blamed_on_the_right_check() {
+    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/simulator.md");
+    let (manual, names) = (std::fs::read_to_string(manual).unwrap(), names());
+    let blame = |defect: &str| {
+        let row = manual.lines().find(|line| line.starts_with(&format!("| `{defect}` |")));
+        let culprit = row.unwrap().rsplit('`').nth(1).unwrap();
+        let names = names.iter().map(String::as_str);
+        let mut checks = Vec::from_iter(names.take_while(|&name| name != culprit));
+        let gpu = format!("--gpu=gfx1100:defect={defect}");
+        if defect == "hung-sdma" {
+            selftest(&[&gpu], &checks, 0);
+            return;
+        }
+        checks.push(culprit);
+        assert_eq!(
+            with_outcome(&selftest(&[&gpu], &checks, 1), 0, "failed"),
+            [culprit],
+            "{defect}"
+        );
+    };
+    // Much of the time goes in sleeping.
+    std::thread::scope(|scope| {
+        for defects in sim_device::Defect::NAMES.chunks(5) {
+            scope.spawn(|| defects.iter().for_each(|defect| blame(defect)));
+        }
+    });
+}
+
+#[test]
+fn a_hang_ends_at_the_time_limit_and_spares_the_gpu_more_work() {
+    let arguments = ["selftest", "--time-limit", " 0.5 s", "copy-engine", "scratch"];
+    let (out, _) = simulated(&["--gpu=gfx1100:defect=hung-sdma"], &arguments).ends_with(1);
+    let expected = "  copy-engine       HUNG: it had not ended after 500ms
+                    expected: SDMA copies ranges and rectangles
+  scratch           skipped: copy-engine hung\n\n1 HUNG, 1 skipped, in simulation.\n";
+    assert!(out.contains(expected), "{out}");
+}
+
+#[test]
+fn only_the_defective_gpu_is_blamed() {
+    let report = selftest(&["--gpu=gfx942:defect=lost-blocks+gfx942"], &["grid", "new-code"], 1);
+    assert_eq!(with_outcome(&report, 0, "passed"), ["new-code"]);
+    assert_eq!(with_outcome(&report, 1, "passed"), ["grid", "new-code"]);
+    let detail = report["gpus"][0]["checks"][0]["detail"].as_str().unwrap();
+    assert!(detail.contains("384 of 1920 are wrong; number 1536 is 0x0, not "), "{detail}");
+}
+
+#[test]
+fn a_gpu_with_a_screen_is_spared_the_risky_checks_unless_asked() {
+    let (machine, names) = (["--gpu=gfx1030:screen"], names());
+    let last = Vec::from_iter(names[CHECKS - 7..].iter().map(String::as_str));
+    let report = selftest(&machine, &last, 0);
+    assert_eq!(report["gpus"][0]["drives_screen"], true);
+    assert_eq!(with_outcome(&report, 0, "skipped"), last[1..]);
+    let report = selftest(&machine, &["--risky", "abort"], 0);
+    assert_eq!(with_outcome(&report, 0, "passed"), ["abort"]);
+}
+
 #[test]
 fn each_gpu_is_checked_against_the_next() {
     let report = selftest(&["--gpu=gfx942+gfx942+gfx1100:small-bar", "--harsh=1"], &["peers"], 0);
@@ -58,7 +125,8 @@ fn each_gpu_is_checked_against_the_next() {
 
 #[test]
 fn the_report_says_what_ran_where_and_names_nobody() {
-    let mut command = simulated(&["--gpu=gfx1100+gfx1201"], &["selftest", "Kernel,peers", "queue"]);
+    let mut command =
+        simulated(&["--gpu=gfx1100+gfx1201"], &["selftest", "Kernel, peers\r", "queue"]);
     command.env("ROCR_VISIBLE_DEVICES", "GPU-0be1190110000001").env("HIP_VISIBLE_DEVICES", "0");
     let out = command.env("USER", "a-name").env("HOSTNAME", "a-name").prints();
     for line in [

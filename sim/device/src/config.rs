@@ -1,6 +1,6 @@
 //! What machine to simulate, and how.
 
-use crate::{Rule, chip::Chip};
+use crate::{Defect, Rule, chip::Chip};
 use kfd::uapi::KFD_IOCTL_MINOR_VERSION;
 use sim_isa::Arch;
 use std::{num::NonZero, str::FromStr};
@@ -101,6 +101,7 @@ impl Config {
         const MOST_BY_DEFAULT: usize = 16;
         match self.threads {
             _ if self.has_virtual_clock() || self.harsh.is_some() => 1,
+            _ if self.gpus.iter().any(GpuConfig::has_stale_caches) => 1,
             Some(threads) => threads.get(),
             None => {
                 std::thread::available_parallelism().map_or(1, |n| n.get().min(MOST_BY_DEFAULT))
@@ -137,6 +138,10 @@ pub struct GpuConfig {
     pub apu: bool,
     /// `mhz=N`: the shader clock. In virtual time, a slow one makes a small kernel take long.
     pub shader_mhz: u32,
+    /// `screen`: sysfs shows a monitor that is connected to it.
+    pub screen: bool,
+    /// `defect=NAME`.
+    pub defect: Option<Defect>,
 }
 
 impl GpuConfig {
@@ -151,11 +156,22 @@ impl GpuConfig {
             no_hdp: false,
             apu: chip.apu,
             shader_mhz: chip.shader_mhz,
+            screen: false,
+            defect: None,
         }
     }
 
     pub(crate) fn chip(&self) -> &'static Chip {
         Chip::of(self.arch)
+    }
+
+    pub(crate) fn has(&self, defect: Defect) -> bool {
+        self.defect == Some(defect)
+    }
+
+    /// Whether it needs harsh mode's caches in any mode.
+    pub(crate) fn has_stale_caches(&self) -> bool {
+        self.has(Defect::StaleL1) || self.has(Defect::StaleL2)
     }
 
     /// Whether the two, as distinct GPUs, are joined by xGMI.
@@ -184,6 +200,8 @@ impl FromStr for GpuConfig {
                 None if option == "no-atomics" => gpu.no_atomics = true,
                 None if option == "no-hdp" => gpu.no_hdp = true,
                 None if option == "apu" => gpu.apu = true,
+                None if option == "screen" => gpu.screen = true,
+                Some((name, kind)) if name.trim() == "defect" => gpu.defect = Some(kind.parse()?),
                 Some((name, size)) if name.trim() == "vram" => gpu.vram_bytes = parse_size(size)?,
                 Some((name, rate)) if name.trim() == "mhz" => gpu.shader_mhz = parse_mhz(rate)?,
                 _ => return Err(ConfigError::Option(option.into())),
@@ -222,9 +240,12 @@ pub enum ConfigError {
     #[error("unknown GPU {0:?}; the simulator has {all}", all = all_targets())]
     Target(String),
     #[error(
-        "unknown GPU option {0:?}; there are small-bar, no-atomics, no-hdp, apu, vram=SIZE and mhz=N"
+        "unknown GPU option {0:?}; there are small-bar, no-atomics, no-hdp, apu, screen, \
+         vram=SIZE, mhz=N and defect=NAME"
     )]
     Option(String),
+    #[error("unknown defect {0:?}; there are {all}", all = Defect::NAMES.join(", "))]
+    Defect(String),
     #[error("{0:?} is not a size from 1M to 1024G")]
     Size(String),
     #[error("{0:?} is not a clock rate from 1 to 10000 MHz")]
@@ -269,6 +290,7 @@ mod tests {
         let error = |text: &str| text.parse::<GpuConfig>().unwrap_err();
         assert_eq!(error("gfx803"), ConfigError::Target("gfx803".into()));
         assert_eq!(error("gfx1100,fast"), ConfigError::Option("fast".into()));
+        assert_eq!(error("gfx1100,defect=fire"), ConfigError::Defect("fire".into()));
         assert_eq!(error("gfx1100,mhz=0"), ConfigError::Clock("0".into()));
         for size in ["", "12", "0g", "99999999999999999g", "1é"] {
             assert_eq!(error(&format!("gfx1100,vram={size}")), ConfigError::Size(size.into()));

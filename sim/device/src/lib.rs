@@ -21,6 +21,7 @@ mod chip;
 mod client;
 mod clock;
 mod config;
+mod defect;
 mod driver;
 mod engine;
 mod finding;
@@ -35,6 +36,7 @@ mod trace;
 
 pub use client::{Client, FileId, FileKind, OpenFile};
 pub use config::{Config, ConfigError, GpuConfig, MAX_GPUS};
+pub use defect::Defect;
 pub use driver::{Faults, Injected, Usage};
 pub use finding::{Finding, Rule, Verdict};
 pub use host::{Calls, SimHost};

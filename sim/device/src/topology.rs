@@ -69,6 +69,9 @@ impl Config {
         }
         for (gpu, config) in self.gpus.iter().enumerate() {
             files.extend(drm_files(gpu, config.chip()));
+            let card = format!("/sys/class/drm/renderD{}/device/drm/card{gpu}", render_minor(gpu));
+            let connector = (format!("{card}/card{gpu}-DP-1/status"), "connected\n".into());
+            files.extend(config.screen.then_some(connector));
         }
         files
     }

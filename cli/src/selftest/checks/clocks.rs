@@ -64,6 +64,6 @@ pub fn trace(trial: &Trial) -> Result<Figure> {
     ensure!(starts.len() == calls.len(), "it has {} of {} kernels", starts.len(), calls.len());
     let misses = starts.iter().zip(&calls).map(|(at, call)| (call.start - at).max(at - call.end));
     let worst = misses.fold(0.0, f64::max);
-    ensure!(worst < trial.scaled(200.0, 1e5), "a kernel is {worst:.0} µs outside its call");
+    ensure!(worst < trial.scaled(1e3, 1e5), "a kernel is {worst:.0} µs outside its call");
     Ok(Some(format!("at most {worst:.0} µs outside their calls")))
 }

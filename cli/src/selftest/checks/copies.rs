@@ -61,8 +61,10 @@ pub fn engine(trial: &Trial) -> Result<Figure> {
         rig.stream.synchronize()?;
         seconds = seconds.min(start.elapsed().as_secs_f64());
     }
+    // A fault in both directions could undo itself.
+    compare("a range on the GPU", &rig.read(&buffer)?, &words)?;
     rig.stream.read(&buffer, &mut back)?;
-    compare("a range, there and back", &back, &words)?;
+    compare("a range back on the host", &back, &words)?;
 
     let (width, rows, pitches) = (100, 90, [128, 111]);
     let [to, source] = [(buffer.address(), pitches[0]), (from.address(), pitches[1])]

@@ -2,7 +2,7 @@
 
 use super::Figure;
 use crate::selftest::rig::{Rig, Trial, applies_if, compare, hash};
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use kfd::{Host, Linux, PAGE_SIZE, Version, uapi::HSA_CAP_TRAP_DEBUG_FIRMWARE_SUPPORTED};
 use rt_core::{Cause, Device, Error, GpuAddress, Shape};
 
@@ -46,7 +46,7 @@ pub fn page_fault(trial: &Trial) -> Result<Figure> {
 fn fails_with(rig: &Rig, is_expected: impl Fn(Cause) -> bool) -> Result<Figure> {
     match rig.stream.synchronize() {
         Err(Error::Failed(failure)) if is_expected(failure.cause) => Ok(None),
-        Err(error) => bail!("it was reported as: {error}"),
+        Err(error) => Err(error).context("it was reported otherwise"),
         Ok(()) => bail!("the kernel seemed to finish well"),
     }
 }

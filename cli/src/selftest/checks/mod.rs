@@ -19,6 +19,7 @@ use super::report::{Outcome, Verdict};
 use super::rig::{Inapplicable, Trial};
 use Stakes::*;
 use anyhow::Result;
+use rt_core::{Cause, Error};
 
 pub const NOT_CHECKED: &str = "what follows a reset, NUMA placement, and Vulkan's semaphores";
 
@@ -47,9 +48,17 @@ impl Check {
     pub fn run(&self, trial: &Trial) -> Verdict {
         match (self.body)(trial) {
             Ok(detail) => Verdict { outcome: Outcome::Passed, detail },
-            Err(error) if error.is::<Inapplicable>() => Outcome::NotApplicable.because(error),
-            Err(error) => Outcome::Failed.because(format!("{error:#}")),
+            Err(error) => outcome_of(&error).because(format!("{error:#}")),
         }
+    }
+}
+
+fn outcome_of(error: &anyhow::Error) -> Outcome {
+    match error.downcast_ref() {
+        // The driver has noticed a hang before the time limit did.
+        Some(Error::Failed(failure)) if failure.cause == Cause::Reset => Outcome::Hung,
+        _ if error.is::<Inapplicable>() => Outcome::NotApplicable,
+        _ => Outcome::Failed,
     }
 }
 
@@ -96,3 +105,17 @@ pub static CHECKS: &[Check] = checks! {
     "abort", Risky, faults::abort, "the trap handler reports a kernel that aborts";
     "page-fault", Risky, faults::page_fault, "a wild store is reported with its address";
 };
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reset_counts_as_a_hang() {
+        for (cause, outcome) in [(Cause::Reset, Outcome::Hung), (Cause::Trap, Outcome::Failed)] {
+            let failure = rt_core::Failure { device: 0, cause, kernels: Vec::new() };
+            let error = anyhow::Error::from(Error::Failed(failure.into())).context("meanwhile");
+            assert!(outcome_of(&error) == outcome, "{cause}");
+        }
+    }
+}

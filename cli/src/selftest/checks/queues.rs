@@ -2,7 +2,7 @@
 
 use super::Figure;
 use crate::selftest::rig::{Trial, compare, hash, noise, relayed};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rt_core::raw::{Acquire, Aql, Launch, Queue, Release, Signal};
 use rt_core::{Priority, Shape, StreamOptions};
 use std::{thread, time::Duration, time::Instant};
@@ -79,11 +79,10 @@ pub fn streams(trial: &Trial) -> Result<Figure> {
             free.relay(passed.address(), source.address(), WORDS)?;
         }
         free.stream.synchronize()?;
-        ensure!(
-            !follower.stream.is_idle()?,
-            "of {priorities:?}, the third could not pass the first, or the second did"
-        );
-        gate.open()?;
+        let has_waited = !follower.stream.is_idle()?;
+        gate.open()
+            .with_context(|| format!("of {priorities:?}, the last did not pass the first"))?;
+        ensure!(has_waited, "a stream did not wait for an event");
         follower.stream.synchronize()?;
         compare("the stream that passed", &passed, &relayed(&words, 1))?;
         compare("the stream that waited", &followed, &relayed(&words, 2))?;

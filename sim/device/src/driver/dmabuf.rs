@@ -159,6 +159,7 @@ impl Call<'_> {
                 let origin = start.wrapping_sub(offset_in_bo);
                 let mut mapping = self.mapping(gpu, &buffer, origin, writable, executable);
                 mapping.cached &= flags & AMDGPU_VM_MTYPE_MASK != AMDGPU_VM_MTYPE_UC;
+                mapping.live_from = self.process.contexts[gpu].shaders.launches + 2;
                 self.insert_mapping(gpu, range, mapping)?;
             }
             _ => return refuse(Rule::M13, Errno::EINVAL, format!("unknown operation {operation}")),

@@ -150,7 +150,8 @@ impl Call<'_> {
         let context = |gpu| {
             let doorbells = KfdRegion::Doorbells(gpu).buffer(&memfd)?;
             let mmio = KfdRegion::Mmio(gpu).buffer(&memfd)?;
-            Ok(Context::new(doorbells, mmio, self.common.harsh.is_on()))
+            let is_stale = self.common.config.gpus[gpu].has_stale_caches();
+            Ok(Context::new(doorbells, mmio, self.common.harsh.is_on() || is_stale))
         };
         self.process.contexts =
             (0..self.common.config.gpus.len()).map(context).collect::<Result<_, Errno>>()?;

@@ -265,7 +265,15 @@ impl Call<'_> {
                 L2Policy::NonCoherentVram => !buffer.is_coherent() && buffer.is_vram(),
                 L2Policy::AllButUncached => !buffer.has(uncached),
             };
-        Mapping { buffer: buffer.clone(), origin, writable, executable, cached, queues: 0 }
+        Mapping {
+            buffer: buffer.clone(),
+            origin,
+            writable,
+            executable,
+            cached,
+            queues: 0,
+            live_from: 0,
+        }
     }
 
     pub(super) fn insert_mapping(

@@ -47,12 +47,12 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn new(doorbells: Arc<Buffer>, mmio: Arc<Buffer>, harsh: bool) -> Self {
+    pub fn new(doorbells: Arc<Buffer>, mmio: Arc<Buffer>, has_caches: bool) -> Self {
         Self {
             render: None,
             has_policy: false,
             vm: Vm::default(),
-            caches: harsh.then(Caches::default),
+            caches: has_caches.then(Caches::default),
             shaders: Shaders::default(),
             doorbells,
             mmio,

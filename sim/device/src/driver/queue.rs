@@ -4,7 +4,7 @@ use super::file::{DOORBELL_BYTES, KfdRegion};
 use super::{Answer, Call, refuse};
 use crate::engine::{Engine, Progress, Ring};
 use crate::memory::{Buffer, PAGE};
-use crate::{QueueRecord, Record, Rule};
+use crate::{Defect, QueueRecord, Record, Rule};
 use amdgpu_pm4::queue::AmdQueue;
 use kfd::{Errno, uapi::*};
 use std::sync::{Arc, atomic::Ordering::SeqCst};
@@ -333,8 +333,9 @@ impl Call<'_> {
         let xccs = self.common.config.gpus[gpu].chip().xccs;
         let (active, priority) =
             (base != 0 && args.queue_percentage & 0xff != 0, args.queue_priority);
+        let runs_on = self.common.config.gpus[gpu].has(Defect::IgnoredSuspend);
         let queue = self.queue(id, Errno::EFAULT)?;
-        (queue.active, queue.priority) = (active, priority);
+        (queue.active, queue.priority) = (active || runs_on, priority);
         queue.ring.xcc = (args.queue_percentage >> 8 & 0xff) % xccs;
         self.common.journal.record(|| Record::UpdateQueue { queue: id, active, priority });
         self.remap_queue(gpu, id);

@@ -14,7 +14,7 @@ mod stream;
 pub(crate) use shaders::Shaders;
 
 use crate::timing::{QueueKey, Units};
-use crate::{Rule, Verdict, chip::Chip, clock::Clock, driver::Events, harsh::Harsh};
+use crate::{Defect, Rule, Verdict, chip::Chip, clock::Clock, driver::Events, harsh::Harsh};
 use crate::{journal::Journal, memory::Bus};
 use amdgpu_pm4::{AtomicOp, cache::CacheActions};
 use sim_isa::{AtomicWidth, Fault};
@@ -143,8 +143,12 @@ impl Port<'_> {
         self.journal.imprudent(rule, message);
     }
 
+    fn has(&self, defect: Defect) -> bool {
+        self.bus.config.has(defect)
+    }
+
     fn ticks(&self) -> u64 {
-        self.clock.ticks(self.chip.counter_khz)
+        self.clock.ticks(self.chip.counter_khz) << u8::from(self.has(Defect::FastClock))
     }
 
     /// In virtual time, keeps the engine from its next packet for a while.
@@ -159,9 +163,16 @@ impl Port<'_> {
     }
 
     fn act_on_caches(&mut self, actions: CacheActions) {
-        self.bus.apply(actions);
+        self.bus.apply(match self.bus.config.defect {
+            Some(Defect::StaleL1) => actions - CacheActions::INVALIDATE_VECTOR,
+            Some(Defect::StaleL2) => actions - CacheActions::INVALIDATE_L2,
+            _ => actions,
+        });
         if actions.contains(CacheActions::INVALIDATE_INSTRUCTIONS) {
-            self.shaders.invalidate();
+            self.shaders.note_invalidation();
+            if !self.has(Defect::StaleCode) {
+                self.shaders.forget_code();
+            }
         }
     }
 
@@ -172,7 +183,7 @@ impl Port<'_> {
 
     /// Announces a completion. A full interrupt ring loses some (K10).
     fn interrupt(&mut self, event: u32) {
-        match self.harsh.one_in(16) {
+        match self.harsh.one_in(16) || self.has(Defect::LostInterrupts) {
             true => self.events.drop_interrupt(event),
             false => self.events.interrupt(event),
         }
@@ -255,6 +266,7 @@ impl Engine {
         match self {
             Self::Aql(queue) => queue.step(port),
             Self::Pm4(queue) => queue.step(port),
+            Self::Sdma(_) if port.has(Defect::HungSdma) => Ok(Progress::Idle),
             Self::Sdma(queue) => queue.step(port),
         }
     }

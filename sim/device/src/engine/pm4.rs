@@ -4,7 +4,7 @@ use super::dispatch::{blank_dispatch, describe};
 use super::stream::{Calls, RingStream, Unit};
 use super::{Port, Progress, Step, blame, hang, reject, unsupported};
 use super::{launch::Launch, pipeline::Pipeline};
-use crate::{Record, Rule, timing};
+use crate::{Defect, Record, Rule, timing};
 use amdgpu_pm4::descriptor::{Rsrc1, Rsrc2};
 use amdgpu_pm4::pm4::reg::{self, DispatchInitiator};
 use amdgpu_pm4::pm4::*;
@@ -100,6 +100,7 @@ impl Interpreter {
                     let value = port.bus.get::<u32>(address.get());
                     let value = value.map_err(blame(Rule::M2, "WAIT_REG_MEM's address"))?;
                     wait.compare.holds(value & wait.mask, wait.reference)
+                        || port.has(Defect::IgnoredWaits)
                 }
                 WaitTarget::Handshake { .. } => {
                     port.shaders.hdp_flushed = true;

@@ -2,7 +2,7 @@
 
 use super::stream::{Calls, RingStream, Unit};
 use super::{Port, Progress, Step, blame, hang, unsupported};
-use crate::{Record, Rule, memory::Buffer, timing};
+use crate::{Defect, Record, Rule, memory::Buffer, timing};
 use amdgpu_pm4::cache::CacheActions;
 use amdgpu_pm4::sdma::*;
 use kfd::uapi::KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC;
@@ -194,6 +194,7 @@ impl SdmaQueue {
         self.chunk.resize(len as usize, 0);
         let read = port.bus.uncached().read(from, &mut self.chunk, AccessKind::Read);
         read.map_err(blame(Rule::M2, "a copy's source"))?;
+        self.chunk[0] ^= u8::from(port.has(Defect::CorruptCopies));
         self.done += len;
         port.spend(timing::of_transfer(len));
         let written = to.iter().try_for_each(|&to| port.bus.put_behind_caches(to, &self.chunk));

@@ -21,7 +21,7 @@ pub(crate) struct Shaders {
     /// Those of the other host threads that have run workgroups.
     pub(super) helpers_code: Vec<CodeCache>,
     pub(super) gws: GlobalWaveSync,
-    pub(super) launches: u64,
+    pub launches: u64,
     /// The scratch that each running launch may use, and its queue (S1).
     scratch_users: Vec<(Weak<()>, u32, Range<u64>)>,
     /// Since the last invalidation: the code that has been mapped, the entries that have run, and
@@ -41,8 +41,7 @@ impl Shaders {
         self.helpers_code.clear();
     }
 
-    pub(super) fn invalidate(&mut self) {
-        self.forget_code();
+    pub(super) fn note_invalidation(&mut self) {
         self.mapped = Ranges::default();
         self.fingerprints.clear();
         self.names.clear();
@@ -73,7 +72,8 @@ impl Port<'_> {
             let why = format!("the instruction cache was not invalidated after loading {entry:#x}");
             self.imprudent(Rule::C3, why);
             if !self.harsh.is_on() {
-                self.shaders.invalidate();
+                self.shaders.note_invalidation();
+                self.shaders.forget_code();
             }
         }
         Ok(())

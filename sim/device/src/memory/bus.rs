@@ -2,7 +2,7 @@
 
 use super::cache::{LINE, Request};
 use super::{Buffer, Caches, Place, ReadAhead, Svm, Vm};
-use crate::{Client, GpuConfig};
+use crate::{Client, Defect, GpuConfig};
 use amdgpu_pm4::cache::CacheActions;
 use kfd::{Errno, uapi::*};
 use sim_isa::{
@@ -186,9 +186,16 @@ impl<'a> Request<'a> {
     }
 }
 
+impl ShaderBus<'_, '_> {
+    fn is_late(&self, address: u64) -> bool {
+        self.bus.config.has(Defect::LateMappings)
+            && self.bus.vm.get(address).is_some_and(|(_, it)| self.dispatch < it.live_from)
+    }
+}
+
 impl Memory for ShaderBus<'_, '_> {
     fn window(&mut self, address: u64) -> Option<Window> {
-        if self.bus.caches.is_some() || self.bus.lacks_atomics(address) {
+        if self.bus.caches.is_some() || self.bus.lacks_atomics(address) || self.is_late(address) {
             return None;
         }
         let (range, mapping) = self.bus.vm.get(address)?;
@@ -199,6 +206,10 @@ impl Memory for ShaderBus<'_, '_> {
     }
 
     fn read(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), FaultCause> {
+        if self.is_late(address) {
+            bytes.fill(0);
+            return Ok(());
+        }
         let (dispatch, mut stale, ahead) = (self.dispatch, false, &mut self.read_ahead);
         let result = self.bus.pieces(address, bytes.len(), AccessKind::Read, |bus, span, part| {
             let request = Request::new(bus.client, dispatch, span, access);
@@ -218,6 +229,9 @@ impl Memory for ShaderBus<'_, '_> {
     }
 
     fn write(&mut self, address: u64, bytes: &[u8], access: Access) -> Result<(), FaultCause> {
+        if self.is_late(address) {
+            return Ok(());
+        }
         let (dispatch, ahead) = (self.dispatch, &mut self.read_ahead);
         let result = self.bus.pieces(address, bytes.len(), AccessKind::Write, |bus, span, part| {
             let request = Request::new(bus.client, dispatch, span, access);

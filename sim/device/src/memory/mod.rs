@@ -32,6 +32,8 @@ pub(crate) struct Mapping {
     pub cached: bool,
     /// How many queues use it, and so forbid unmapping it (Q8).
     pub queues: u32,
+    /// The first launch that sees it, on a GPU with late mappings.
+    pub live_from: u64,
 }
 
 impl Mapping {

@@ -7,7 +7,7 @@ mod timed;
 
 use super::{Port, Position, Progress, Step, hang};
 use crate::memory::{Bus, Observed, ShaderBus};
-use crate::{Record, Rule};
+use crate::{Defect, Record, Rule};
 use amdgpu_pm4::descriptor::Rsrc1;
 use errors::{new_workgroup, trap_causes, wave_error};
 use seats::{Seat, Seats};
@@ -78,10 +78,11 @@ impl Launch {
     /// `scratch_slots` is how many waves the scratch ring holds, or 0 if the kernel needs none.
     pub fn new(
         port: &mut Port,
-        dispatch: Dispatch,
+        mut dispatch: Dispatch,
         first: [u32; 3],
         scratch_slots: u32,
     ) -> Step<Self> {
+        dispatch.scratch.wave_bytes /= if port.has(Defect::ShortScratch) { 4 } else { 1 };
         let storage = new_workgroup(&dispatch)?;
         let (chip, waves) = (port.chip, dispatch.waves_per_workgroup());
         if port.ring.cus == 0 {
@@ -91,6 +92,9 @@ impl Launch {
             |cus: u32| cus.div_ceil(chip.pooled_cus()) * workgroups_per_unit(port, &dispatch);
         // In virtual time the units apply the mask, which may change while the kernel runs.
         let (mut masked, unmasked) = (resident(port.ring.cus), resident(chip.cus));
+        if port.has(Defect::IgnoredMasks) {
+            masked = unmasked;
+        }
         let mut most_seats = if port.timing.is_some() { unmasked } else { masked };
         let mut scratch_claim = None;
         if scratch_slots > 0 {
@@ -108,7 +112,8 @@ impl Launch {
                 scratch_claim = Some(port.claim_scratch(range));
             }
         }
-        let all = dispatch.workgroup_counts();
+        let mut all = dispatch.workgroup_counts();
+        all[2] -= u32::from(all[2] > 1 && port.has(Defect::LostBlocks));
         let counts = [0, 1, 2].map(|axis| all[axis].saturating_sub(first[axis]));
         // Without execution, kernels in host memory still run: loaders upload code with them.
         let in_vram = port.bus.buffer(dispatch.entry).is_some_and(|buffer| buffer.is_vram());
