@@ -6,6 +6,7 @@
 //! - [`RangeAllocator`] serves any size and alignment, in logarithmic time.
 //! - [`SlabAllocator`] serves small sizes, in constant time.
 //! - [`VmHeap`] and [`VmHeapArray`] put memory behind reserved addresses only where it is used.
+//! - [`OrderedMap`] and [`NumberMap`] keep records by address.
 //! - `StaticHeap`, with the `heap` feature, is a global allocator for a host that has none.
 //!
 //! ```
@@ -24,6 +25,7 @@ extern crate alloc;
 #[cfg(feature = "heap")]
 #[allow(unsafe_code)]
 mod heap;
+mod ordered_map;
 mod range;
 mod slab;
 mod vm_heap;
@@ -31,6 +33,7 @@ mod vm_heap_array;
 
 #[cfg(feature = "heap")]
 pub use heap::StaticHeap;
+pub use ordered_map::OrderedMap;
 pub use range::RangeAllocator;
 pub use slab::{MAX_SMALL_BYTES, SLAB_BYTES, SlabAllocator, SlabIndex};
 pub use vm_heap::{Backing, VM_HEAP_ALIGNMENT, VmHeap};

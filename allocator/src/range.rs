@@ -20,8 +20,6 @@ pub struct RangeAllocator {
     /// By start. They tile each region, and no two free ones of a region touch.
     blocks: BTreeMap<u64, Block>,
     indexes: Vec<RoomIndex>,
-    /// The start and end of each region that is one free block.
-    idle: BTreeSet<(u64, u64)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +66,7 @@ impl RoomIndex {
 impl RangeAllocator {
     /// An allocator with no regions.
     pub const fn new() -> Self {
-        Self { blocks: BTreeMap::new(), indexes: Vec::new(), idle: BTreeSet::new() }
+        Self { blocks: BTreeMap::new(), indexes: Vec::new() }
     }
 
     /// Makes `region` available.
@@ -80,11 +78,6 @@ impl RangeAllocator {
         let block = Block { end: region.end, free: true, opens_region: true, closes_region: true };
         self.put(region.start, block);
         Ok(())
-    }
-
-    /// The regions in which nothing is allocated, lowest first.
-    pub fn idle_regions(&self) -> impl ExactSizeIterator<Item = Range<u64>> {
-        self.idle.iter().map(|&(start, end)| start..end)
     }
 
     /// Takes back the idle region that begins at `start`.
@@ -178,18 +171,12 @@ impl RangeAllocator {
         if block.free {
             self.indexes.iter_mut().for_each(|index| index.insert(start, block.end));
         }
-        if block.is_idle_region() {
-            self.idle.insert((start, block.end));
-        }
     }
 
     /// Takes a block out of everything but `blocks`.
     fn unlist(&mut self, start: u64, block: Block) {
         if block.free {
             self.indexes.iter_mut().for_each(|index| index.remove(start, block.end));
-        }
-        if block.is_idle_region() {
-            self.idle.remove(&(start, block.end));
         }
     }
 

@@ -1,10 +1,7 @@
 //! A heap of addresses that has memory only where it is used.
 
-use crate::{Error, RangeAllocator};
-use alloc::{
-    collections::{BTreeMap, BTreeSet},
-    vec::Vec,
-};
+use crate::{Error, OrderedMap, RangeAllocator};
+use alloc::vec::Vec;
 use core::ops::{Range, RangeInclusive};
 
 /// What every allocation of a [`VmHeap`] is aligned to, and its size rounded up to.
@@ -44,9 +41,9 @@ pub struct VmHeap<B: Backing> {
 
 struct Reserved<B: Backing> {
     /// The chunks that are mapped, by number. They are dropped before the addresses.
-    chunks: BTreeMap<u64, Mapped<B::Chunk>>,
+    chunks: OrderedMap<Mapped<B::Chunk>>,
     /// Those of them that no allocation touches.
-    idle: BTreeSet<u64>,
+    idle: OrderedMap<()>,
     blocks: RangeAllocator,
     allocated_bytes: u64,
     start: u64,
@@ -89,11 +86,11 @@ impl<B: Backing> VmHeap<B> {
         let reserved = self.reserved.as_mut().ok_or(Error::NotAllocated(address))?;
         let bytes = reserved.blocks.free(address)?.bytes;
         reserved.allocated_bytes -= bytes;
-        let touched = reserved.touched(address, bytes, self.chunk_bytes);
-        for (&number, mapped) in reserved.chunks.range_mut(touched) {
+        for number in reserved.touched(address, bytes, self.chunk_bytes) {
+            let mapped = reserved.chunks.get_mut(number).expect("an allocation has its chunks");
             mapped.allocations -= 1;
             if mapped.allocations == 0 {
-                reserved.idle.insert(number);
+                reserved.idle.insert(number, ());
             }
         }
         Ok(bytes)
@@ -104,9 +101,10 @@ impl<B: Backing> VmHeap<B> {
     pub fn trim(&mut self, keep: u64) {
         while self.idle_bytes() > keep
             && let Some(reserved) = &mut self.reserved
-            && let Some(number) = reserved.idle.pop_last()
+            && let Some((number, ())) = reserved.idle.at_or_below(u64::MAX)
         {
-            reserved.chunks.remove(&number);
+            reserved.idle.remove(number);
+            reserved.chunks.remove(number);
         }
         self.release_if_empty();
     }
@@ -118,7 +116,7 @@ impl<B: Backing> VmHeap<B> {
 
     /// The chunks that are mapped, lowest first.
     pub fn chunks(&self) -> impl Iterator<Item = &B::Chunk> {
-        self.reserved.iter().flat_map(|reserved| reserved.chunks.values()).map(|it| &it.chunk)
+        self.reserved.iter().flat_map(|reserved| reserved.chunks.iter()).map(|it| &it.1.chunk)
     }
 
     /// The bytes that have memory behind them.
@@ -159,15 +157,18 @@ impl<B: Backing> Reserved<B> {
     ) -> Result<Option<u64>, B::Error> {
         let Ok(address) = self.blocks.allocate(bytes, VM_HEAP_ALIGNMENT) else { return Ok(None) };
         let touched = self.touched(address, bytes, chunk_bytes);
-        let missing = touched.clone().filter(|number| !self.chunks.contains_key(number));
+        let missing = touched.clone().filter(|&number| self.chunks.get(number).is_none());
         let map = |number| {
             let offsets = number * chunk_bytes..(number + 1) * chunk_bytes;
             Ok((number, Mapped { chunk: backing.map(&self.addresses, offsets)?, allocations: 0 }))
         };
         let new: Result<Vec<_>, _> = missing.map(map).collect();
-        self.chunks.extend(new.inspect_err(|_| _ = self.blocks.free(address))?);
+        for (number, mapped) in new.inspect_err(|_| _ = self.blocks.free(address))? {
+            self.chunks.insert(number, mapped);
+        }
 
-        for (number, mapped) in self.chunks.range_mut(touched) {
+        for number in touched {
+            let mapped = self.chunks.get_mut(number).expect("the missing ones have been mapped");
             if mapped.allocations == 0 {
                 self.idle.remove(number);
             }

@@ -96,7 +96,6 @@ fn random_sequences_agree_with_the_model() {
             assert_eq!(real.find(address), holder, "{at}");
             let is_within = model.regions.iter().any(|region| region.contains(&address));
             assert_eq!(real.contains(address), is_within, "{at}");
-            assert_eq!(real.idle_regions().collect::<Vec<_>>(), model.idle(), "{at}");
         }
     }
 }

@@ -4,8 +4,8 @@
 //! that a pointer is never both a GPU's and the heap's.
 
 use crate::{Driver, Errno, Error, Host, Mutex, PAGE_SIZE, Result, driver::File};
-use alloc::{collections::BTreeMap, sync::Arc};
-use allocator::RangeAllocator;
+use alloc::sync::Arc;
+use allocator::{OrderedMap, RangeAllocator};
 use amdgpu_pm4::GpuAddress;
 use core::{
     ops::Range,
@@ -20,8 +20,8 @@ pub const LARGE_PAGE_SIZE: usize = 2 << 20;
 
 pub(crate) struct AddressSpace {
     ranges: Mutex<RangeAllocator>,
-    /// How many [mappings](crate::vmm::Mapping) use each GEM handle, by GPU and handle.
-    pub(crate) gem_handles: Mutex<BTreeMap<(u32, u32), usize>>,
+    /// How many [mappings](crate::vmm::Mapping) use each GEM handle, by its key.
+    pub(crate) gem_handles: Mutex<OrderedMap<usize>>,
     host: Arc<dyn Host>,
 }
 
@@ -38,7 +38,7 @@ impl AddressSpace {
     pub(crate) fn new(host: &Arc<dyn Host>) -> Self {
         Self {
             ranges: Mutex::new(host, RangeAllocator::new()),
-            gem_handles: Mutex::new(host, BTreeMap::new()),
+            gem_handles: Mutex::new(host, OrderedMap::new()),
             host: host.clone(),
         }
     }

@@ -10,11 +10,15 @@ use crate::{
     dmabuf::{DmaBuf, DmaBufInfo},
     uapi,
 };
-use alloc::{collections::btree_map::Entry, sync::Arc};
+use alloc::sync::Arc;
 use core::ops::Range;
 
 /// The first driver that restores `GEM_VA`'s mappings after an eviction (K5).
 pub const DRIVER_VERSION: Version = Version { major: 1, minor: 15 };
+
+/// Past all of the process's addresses. Only for VRAM does the driver take address 0 to mean none:
+/// other memory there collides with any SVM range below its size (M13).
+const NOWHERE: u64 = 1 << 47;
 
 impl Addresses {
     /// Allocates an ordinary buffer at some whole pages of these addresses.
@@ -45,12 +49,13 @@ impl Memory {
     /// Allocates `len` bytes, which are whole pages. Their contents are unspecified.
     pub fn new(gpu: &Arc<Gpu>, kind: BufferKind, len: usize) -> Result<Self> {
         let request = uapi::AllocMemoryOfGpuArgs {
+            va_addr: if kind.placement == Placement::Host { NOWHERE } else { 0 },
             size: len as u64,
             gpu_id: gpu.id(),
             flags: kind.flags(),
             ..Default::default()
         };
-        // SAFETY: the argument's addresses are null.
+        // SAFETY: neither of the argument's addresses is the process's.
         let handle = unsafe { gpu.driver().file.ioctl(request) }?.handle;
         Ok(Self { handle, len, owner: gpu.clone() })
     }
@@ -105,19 +110,24 @@ impl GemHandle {
         let mut users = gpu.driver().addresses.gem_handles.lock();
         // SAFETY: the argument holds no address.
         let handle = unsafe { gpu.render.0.ioctl(request) }?.handle;
-        *users.entry((gpu.id(), handle)).or_default() += 1;
-        Ok(Self { handle, gpu: gpu.clone(), _memory: memory.clone() })
+        let new = Self { handle, gpu: gpu.clone(), _memory: memory.clone() };
+        *users.get_or_insert_with(new.key(), || 0) += 1;
+        Ok(new)
+    }
+
+    /// Tells it from the handles of all GPUs.
+    fn key(&self) -> u64 {
+        u64::from(self.gpu.id()) << 32 | u64::from(self.handle)
     }
 }
 
 impl Drop for GemHandle {
     fn drop(&mut self) {
         let mut users = self.gpu.driver().addresses.gem_handles.lock();
-        let entry = users.entry((self.gpu.id(), self.handle)).and_modify(|count| *count -= 1);
-        if let Entry::Occupied(count) = entry
-            && *count.get() == 0
-        {
-            count.remove();
+        let Some(count) = users.get_mut(self.key()) else { return };
+        *count -= 1;
+        if *count == 0 {
+            users.remove(self.key());
             let request = uapi::DrmGemClose { handle: self.handle, pad: 0 };
             // SAFETY: the argument holds no address.
             _ = unsafe { self.gpu.render.0.ioctl(request) };
@@ -170,7 +180,8 @@ impl Mapping {
         Ok(Self { request: Some(request), reservation, handle })
     }
 
-    /// Maps a window for the CPU to read and write. VRAM needs a large BAR (M5).
+    /// Maps a window for the CPU to read and write. It must start where its memory does (M2), and
+    /// VRAM needs a large BAR (M5).
     ///
     /// # Safety
     ///

@@ -3,10 +3,10 @@
 use super::ledger::Ledger;
 use crate::{Runtime, stream::Look};
 use alloc::{
-    collections::BTreeMap,
     sync::{Arc, Weak},
     vec::Vec,
 };
+use allocator::OrderedMap;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use kfd::{Host, Mutex};
 
@@ -14,7 +14,7 @@ use kfd::{Host, Mutex};
 pub(crate) struct Pools {
     all: Mutex<Vec<Weak<Ledger>>>,
     /// Those that a wait may have something to do for, by id.
-    watched: Mutex<BTreeMap<u64, Weak<Ledger>>>,
+    watched: Mutex<OrderedMap<Weak<Ledger>>>,
     any_watched: AtomicBool,
     /// Set by the first pool, so that a program which makes none links none of their code.
     trimmers: spin::Once<Trimmers>,
@@ -29,7 +29,7 @@ impl Pools {
     pub fn new(host: &Arc<dyn Host>) -> Self {
         Self {
             all: Mutex::new(host, Vec::new()),
-            watched: Mutex::new(host, BTreeMap::new()),
+            watched: Mutex::new(host, OrderedMap::new()),
             any_watched: AtomicBool::new(false),
             trimmers: spin::Once::new(),
         }
@@ -53,7 +53,7 @@ impl Pools {
 
     pub(super) fn unwatch(&self, id: u64) {
         let mut watched = self.watched.lock();
-        watched.remove(&id);
+        watched.remove(id);
         self.any_watched.store(!watched.is_empty(), Relaxed);
     }
 
@@ -69,7 +69,7 @@ impl Pools {
 
     #[cold]
     fn trim_watched(&self, runtime: &Runtime) {
-        let watched = self.watched.lock().clone();
+        let watched = Vec::from_iter(self.watched.lock().iter().map(|(id, it)| (id, it.clone())));
         for (id, ledger) in watched {
             match ledger.upgrade() {
                 Some(ledger) => ledger.trim(runtime, Look::AtMarkers, None),

@@ -2,10 +2,7 @@
 
 use super::store::Block;
 use crate::stream::{Point, QueueId};
-use alloc::{
-    collections::{BTreeMap, BTreeSet},
-    vec::Vec,
-};
+use alloc::{collections::BTreeMap, vec::Vec};
 use allocator::{NumberMap, VM_HEAP_ALIGNMENT};
 use amdgpu_pm4::GpuAddress;
 use core::iter;
@@ -29,6 +26,29 @@ pub(super) struct Freed {
     pub point: Point,
 }
 
+impl Freed {
+    /// Whether it was freed in the queue of `limit`, and by then.
+    fn is_by(&self, limit: Point) -> bool {
+        self.point.queue == limit.queue && self.point.position <= limit.position
+    }
+}
+
+/// A queue, two numbers and a block's address. The indexes share this type, and so their code.
+type Key = (Option<QueueId>, u64, u64, GpuAddress);
+
+fn key_at(point: Point, address: GpuAddress) -> Key {
+    (point.queue, point.position, 0, address)
+}
+
+/// Comes after the key at each point of the same queue.
+fn key_past(point: Point) -> Key {
+    key_at(point.at(u64::MAX), GpuAddress::new(u64::MAX))
+}
+
+fn first_from(index: &BTreeMap<Key, Freed>, key: Key) -> Option<Freed> {
+    index.range(key..).next().map(|(_, freed)| *freed)
+}
+
 /// Each search is of one index, and there are few queues however many streams there are. So every
 /// call takes time that is logarithmic in the number of blocks.
 #[derive(Default)]
@@ -36,15 +56,14 @@ pub(super) struct FreedBlocks {
     /// By stream, and by the rounded size that each was last asked for as. A stream that asks for the
     /// same sizes again is served from here, in constant time. Any other search indexes them first.
     unindexed: NumberMap<(u64, u64), Vec<Freed>>,
-    by_point: BTreeMap<(Point, GpuAddress), Freed>,
-    /// By stream and size.
-    by_stream: BTreeMap<(u64, u64, GpuAddress), Point>,
+    /// By queue and position.
+    by_point: BTreeMap<Key, Freed>,
+    /// By stream and size, whatever the queue.
+    by_stream: BTreeMap<Key, Freed>,
     /// By queue, size and position.
-    by_queue: BTreeSet<(Option<QueueId>, u64, u64, GpuAddress)>,
+    by_queue: BTreeMap<Key, Freed>,
     bytes: u64,
 }
-
-const LAST_ADDRESS: GpuAddress = GpuAddress::new(u64::MAX);
 
 fn rounded(bytes: usize) -> u64 {
     (bytes as u64).div_ceil(VM_HEAP_ALIGNMENT)
@@ -66,13 +85,22 @@ impl FreedBlocks {
         self.bytes += freed.block.capacity;
     }
 
+    /// Each index, with the key that a block has there.
+    fn indexes(&mut self, freed: &Freed) -> [(&mut BTreeMap<Key, Freed>, Key); 3] {
+        let Freed { block: Block { address, capacity }, stream, point } = *freed;
+        [
+            (&mut self.by_point, key_at(point, address)),
+            (&mut self.by_stream, (None, stream, capacity, address)),
+            (&mut self.by_queue, (point.queue, capacity, point.position, address)),
+        ]
+    }
+
     /// Adds a block to the indexes.
     pub fn insert(&mut self, freed: Freed) {
-        let Freed { block: Block { address, capacity }, stream, point } = freed;
-        self.by_point.insert((point, address), freed);
-        self.by_stream.insert((stream, capacity, address), point);
-        self.by_queue.insert((point.queue, capacity, point.position, address));
-        self.bytes += capacity;
+        for (index, key) in self.indexes(&freed) {
+            index.insert(key, freed);
+        }
+        self.bytes += freed.block.capacity;
     }
 
     fn index_all(&mut self) {
@@ -82,13 +110,12 @@ impl FreedBlocks {
         }
     }
 
-    fn remove(&mut self, point: Point, address: GpuAddress) -> Option<Freed> {
-        let freed = self.by_point.remove(&(point, address))?;
-        let capacity = freed.block.capacity;
-        self.by_stream.remove(&(freed.stream, capacity, address));
-        self.by_queue.remove(&(point.queue, capacity, point.position, address));
-        self.bytes -= capacity;
-        Some(freed)
+    fn remove(&mut self, freed: Freed) -> Freed {
+        for (index, key) in self.indexes(&freed) {
+            index.remove(&key);
+        }
+        self.bytes -= freed.block.capacity;
+        freed
     }
 
     /// Takes one that `stream` freed, for a request of `bytes`.
@@ -110,18 +137,15 @@ impl FreedBlocks {
     }
 
     fn take_best(&mut self, stream: u64, fit: Fit) -> Option<Freed> {
-        let (&(owner, capacity, address), &point) =
-            self.by_stream.range((stream, fit.0, GpuAddress::NULL)..).next()?;
-        (owner == stream && fit.admits(capacity)).then(|| self.remove(point, address))?
+        let best = first_from(&self.by_stream, (None, stream, fit.0, GpuAddress::NULL))?;
+        (best.stream == stream && fit.admits(best.block.capacity)).then(|| self.remove(best))
     }
 
     /// Takes the earliest of the best fits in the queue of `limit`, if it was freed by then.
     pub fn take_by(&mut self, limit: Point, fit: Fit) -> Option<Freed> {
         self.index_all();
-        let &(queue, capacity, position, address) =
-            self.by_queue.range((limit.queue, fit.0, 0, GpuAddress::NULL)..).next()?;
-        let will_do = queue == limit.queue && fit.admits(capacity) && position <= limit.position;
-        will_do.then(|| self.remove(limit.at(position), address))?
+        let best = first_from(&self.by_queue, (limit.queue, fit.0, 0, GpuAddress::NULL))?;
+        (best.is_by(limit) && fit.admits(best.block.capacity)).then(|| self.remove(best))
     }
 
     /// Takes one that fits, wherever it was freed.
@@ -132,25 +156,23 @@ impl FreedBlocks {
     /// Takes the earliest in the queue of `limit`, if it was freed by then.
     pub fn pop_by(&mut self, limit: Point) -> Option<Freed> {
         self.index_all();
-        let in_time = (limit.at(0), GpuAddress::NULL)..=(limit, LAST_ADDRESS);
-        let (&(point, address), _) = self.by_point.range(in_time).next()?;
-        self.remove(point, address)
+        let earliest = first_from(&self.by_point, key_at(limit.at(0), GpuAddress::NULL))?;
+        earliest.is_by(limit).then(|| self.remove(earliest))
     }
 
     /// The earliest free in each queue.
     pub fn fronts(&mut self) -> Vec<Point> {
         self.index_all();
-        let first_from = |key| self.by_point.range(key..).next().map(|(key, _)| key.0);
-        let first = first_from((Point::REACHED, GpuAddress::NULL));
-        iter::successors(first, |front| first_from((front.at(u64::MAX), LAST_ADDRESS))).collect()
+        let point_from = |key| first_from(&self.by_point, key).map(|freed| freed.point);
+        let first = point_from(key_at(Point::REACHED, GpuAddress::NULL));
+        iter::successors(first, |&front| point_from(key_past(front))).collect()
     }
 
     /// The latest free in each queue.
     pub fn backs(&mut self) -> Vec<Point> {
         let fronts = self.fronts();
-        let back = |front: Point| {
-            self.by_point.range(..(front.at(u64::MAX), LAST_ADDRESS)).next_back().map(|it| it.0.0)
-        };
+        let back =
+            |front: Point| self.by_point.range(..key_past(front)).next_back().map(|it| it.1.point);
         fronts.into_iter().filter_map(back).collect()
     }
 }

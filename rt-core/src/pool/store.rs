@@ -6,11 +6,10 @@
 use super::{CHUNK_BYTES, PoolOptions, freed::Fit, ledger::Ledger};
 use crate::{Device, Result, Runtime, runtime::Shared, vmm::Access};
 use alloc::{
-    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Weak},
     vec::Vec,
 };
-use allocator::{Backing, VM_HEAP_ALIGNMENT, VmHeap, VmHeapArray};
+use allocator::{Backing, OrderedMap, VM_HEAP_ALIGNMENT, VmHeap, VmHeapArray};
 use amdgpu_pm4::GpuAddress;
 use core::ops::Range;
 use kfd::{Buffer, BufferKind, Errno, Gpu, PAGE_SIZE, vmm::Addresses};
@@ -88,13 +87,13 @@ impl Backing for Supplier {
 pub(super) struct Store {
     heaps: VmHeapArray<Supplier>,
     /// The blocks that are buffers of their own.
-    buffers: BTreeMap<GpuAddress, Listed<Buffer>>,
+    buffers: OrderedMap<Listed<Buffer>>,
     buffer_bytes: u64,
     /// Those of them that are idle, by size.
-    spares: BTreeSet<(u64, GpuAddress)>,
+    spares: OrderedMap<Vec<GpuAddress>>,
     spare_bytes: u64,
     /// The other devices that have access, by index.
-    peers: BTreeMap<usize, (Arc<Gpu>, Access)>,
+    peers: OrderedMap<(Arc<Gpu>, Access)>,
     device: usize,
     /// The most that it may reserve.
     limit: u64,
@@ -106,11 +105,11 @@ impl Store {
     pub fn new(device: usize, options: PoolOptions, memory_bytes: u64, home: Home) -> Self {
         Self {
             heaps: VmHeapArray::new(memory_bytes, CHUNK_BYTES),
-            buffers: BTreeMap::new(),
+            buffers: OrderedMap::new(),
             buffer_bytes: 0,
-            spares: BTreeSet::new(),
+            spares: OrderedMap::new(),
             spare_bytes: 0,
-            peers: BTreeMap::new(),
+            peers: OrderedMap::new(),
             device,
             limit: options.max_bytes.map_or(memory_bytes, |most| most.min(memory_bytes)),
             options,
@@ -144,11 +143,10 @@ impl Store {
         fit: Fit,
     ) -> kfd::Result<Option<Block>> {
         let pages = Fit(fit.0.next_multiple_of(PAGE_SIZE as u64));
-        let spare = self.spares.range((pages.0, GpuAddress::NULL)..).next();
-        if let Some(&(capacity, address)) = spare.filter(|spare| pages.admits(spare.0)) {
-            self.spares.remove(&(capacity, address));
-            self.spare_bytes -= capacity;
-            return Ok(Some(Block { address, capacity }));
+        if let Some((capacity, _)) = self.spares.at_or_above(pages.0)
+            && pages.admits(capacity)
+        {
+            return Ok(self.take_spare(capacity));
         }
         if !self.options.exportable {
             let peers = self.peers.values().map(|(peer, _)| peer.clone()).collect();
@@ -171,22 +169,32 @@ impl Store {
         self.adopt(Arc::new(Buffer::new(gpu, kind, pages.0 as usize)?)).map(Some)
     }
 
+    fn take_spare(&mut self, capacity: u64) -> Option<Block> {
+        let alike = self.spares.get_mut(capacity)?;
+        let address = alike.pop()?;
+        if alike.is_empty() {
+            self.spares.remove(capacity);
+        }
+        self.spare_bytes -= capacity;
+        Some(Block { address, capacity })
+    }
+
     /// Makes a buffer a block that has been taken.
     pub fn adopt(&mut self, buffer: Arc<Buffer>) -> kfd::Result<Block> {
         self.peers.values().try_for_each(|(peer, _)| buffer.map_on(peer))?;
         let (address, capacity) = (buffer.address(), buffer.size() as u64);
-        self.buffers.insert(address, self.home.list(address, buffer.size(), buffer));
+        self.buffers.insert(address.get(), self.home.list(address, buffer.size(), buffer));
         self.buffer_bytes += capacity;
         Ok(Block { address, capacity })
     }
 
     /// Takes back a block that no GPU is using.
     pub fn give_back(&mut self, Block { address, capacity }: Block) {
-        if !self.buffers.contains_key(&address) {
+        if self.buffer(address).is_none() {
             self.heaps.free(address.get()).expect("a block is given back once");
             return;
         }
-        self.spares.insert((capacity, address));
+        self.spares.get_or_insert_with(capacity, Vec::new).push(address);
         self.spare_bytes += capacity;
         if self.options.imported {
             self.trim(0);
@@ -196,17 +204,17 @@ impl Store {
     /// Gives memory back to the driver, for as long as more than `keep` bytes are idle.
     pub fn trim(&mut self, keep: u64) {
         while self.idle_bytes() > keep
-            && let Some((capacity, address)) = self.spares.pop_last()
+            && let Some((largest, _)) = self.spares.at_or_below(u64::MAX)
+            && let Some(spare) = self.take_spare(largest)
         {
-            self.buffers.remove(&address);
-            self.buffer_bytes -= capacity;
-            self.spare_bytes -= capacity;
+            self.buffers.remove(spare.address.get());
+            self.buffer_bytes -= spare.capacity;
         }
         self.heaps.trim(keep.saturating_sub(self.spare_bytes));
     }
 
     pub fn buffer(&self, address: GpuAddress) -> Option<&Arc<Buffer>> {
-        self.buffers.get(&address).map(|listed| &listed.owner)
+        self.buffers.get(address.get()).map(|listed| &listed.owner)
     }
 
     pub fn is_shared(&self) -> bool {
@@ -215,14 +223,14 @@ impl Store {
 
     pub fn access(&self, device: usize) -> Access {
         let own = if device == self.device { Access::ReadWrite } else { Access::None };
-        self.peers.get(&device).map_or(own, |peer| peer.1)
+        self.peers.get(device as u64).map_or(own, |peer| peer.1)
     }
 
     /// `device` is active, unless it has no access and is to have none. After a failure it counts as
     /// having access, so that taking that away again unmaps whatever was mapped.
     pub fn set_access(&mut self, device: &Device, access: Access) -> Result<()> {
         let index = device.index();
-        if index == self.device || (access == Access::None && !self.peers.contains_key(&index)) {
+        if index == self.device || (access == Access::None && self.access(index) == access) {
             return Ok(());
         }
         let gpu = device.gpu()?;
@@ -230,9 +238,9 @@ impl Store {
         let mut buffers = chunks.chain(self.buffers.values().map(|listed| &*listed.owner));
         if access == Access::None {
             buffers.try_for_each(|buffer| buffer.unmap_from(gpu))?;
-            self.peers.remove(&index);
+            self.peers.remove(index as u64);
         } else {
-            self.peers.insert(index, (gpu.clone(), access));
+            self.peers.insert(index as u64, (gpu.clone(), access));
             buffers.try_for_each(|buffer| buffer.map_on(gpu))?;
         }
         Ok(())

@@ -1,8 +1,8 @@
 //! The blocks that have left a pool's store: the live ones, and those that wait to be used again.
 
 use super::store::Block;
-use alloc::{collections::BTreeSet, vec::Vec};
-use allocator::NumberMap;
+use alloc::vec::Vec;
+use allocator::{NumberMap, OrderedMap};
 use amdgpu_pm4::GpuAddress;
 
 /// An allocation.
@@ -20,7 +20,7 @@ pub(super) struct Live {
 pub(super) struct TakenBlocks {
     by_start: NumberMap<GpuAddress, Option<Live>>,
     /// For addresses inside a block.
-    starts: BTreeSet<GpuAddress>,
+    starts: OrderedMap<()>,
 }
 
 impl TakenBlocks {
@@ -35,7 +35,7 @@ impl TakenBlocks {
     #[inline(never)]
     fn add(&mut self, address: GpuAddress, live: Live) {
         self.by_start.insert(address, Some(live));
-        self.starts.insert(address);
+        self.starts.insert(address.get(), ());
     }
 
     /// Ends the allocation that starts at `address`.
@@ -47,7 +47,7 @@ impl TakenBlocks {
     /// Forgets a block that goes back to the store.
     pub fn remove(&mut self, block: Block) {
         self.by_start.remove(&block.address);
-        self.starts.remove(&block.address);
+        self.starts.remove(block.address.get());
     }
 
     /// The allocation that starts at `address`.
@@ -60,13 +60,14 @@ impl TakenBlocks {
         if let Some(live) = self.live_at(address) {
             return Some((address, live.bytes));
         }
-        let &start = self.starts.range(..address).next_back()?;
+        let start = GpuAddress::new(self.starts.at_or_below(address.get())?.0);
         let bytes = self.live_at(start)?.bytes;
         (address - start < bytes as u64).then_some((start, bytes))
     }
 
     /// The start of each allocation.
     pub fn live(&self) -> Vec<GpuAddress> {
-        self.starts.iter().copied().filter(|&start| self.live_at(start).is_some()).collect()
+        let starts = self.starts.iter().map(|(start, ())| GpuAddress::new(start));
+        starts.filter(|&start| self.live_at(start).is_some()).collect()
     }
 }

@@ -6,28 +6,31 @@ use super::{exporter, failed, pages};
 use crate::api::event::{EVENTS, Event};
 use crate::process::{current_device, process};
 use crate::{Out, Result, handles::lock, types::*};
+use allocator::OrderedMap;
 use rt_core::Device;
 use rt_core::ipc::{EventPage, SharedEvent};
-use std::collections::BTreeMap;
+
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 
 const PER_PAGE: u64 = EventPage::EVENTS as u64;
 
-/// An exporter's name, and its number for a page.
-type PageName = (u64, u64);
+/// Names the page of one of an exporter's events. Exporters' names are random, and so lie far apart.
+fn page_name(exporter: u64, event: u64) -> u64 {
+    exporter.wrapping_add(event / PER_PAGE)
+}
 
 /// The last page that was made here, and the next event's number. A place in a page is never used
 /// again, since another process may still have it open.
 static NEWEST: Mutex<(Option<Arc<Page>>, u64)> = Mutex::new((None, 0));
 /// The file of each event that was made here and still exists.
-static MADE: Mutex<BTreeMap<u64, Arc<OwnedFd>>> = Mutex::new(BTreeMap::new());
-static MAPPED: Mutex<BTreeMap<PageName, Weak<Page>>> = Mutex::new(BTreeMap::new());
+static MADE: Mutex<OrderedMap<Arc<OwnedFd>>> = Mutex::new(OrderedMap::new());
+static MAPPED: Mutex<OrderedMap<Weak<Page>>> = Mutex::new(OrderedMap::new());
 /// Pages with no events, which work in flight may still touch. Destroying an event waits for none.
 static RETIRED: Mutex<Vec<EventPage>> = Mutex::new(Vec::new());
 
 struct Page {
-    name: PageName,
+    name: u64,
     /// Taken as it retires.
     events: Option<EventPage>,
     file: Arc<OwnedFd>,
@@ -35,10 +38,10 @@ struct Page {
 
 impl Page {
     /// Maps a file, unless the page of that name is mapped already.
-    fn map(device: &Device, name: PageName, file: OwnedFd) -> Result<Arc<Self>> {
+    fn map(device: &Device, name: u64, file: OwnedFd) -> Result<Arc<Self>> {
         release_idle_pages();
         let mut mapped = lock(&MAPPED);
-        if let Some(page) = mapped.get(&name).and_then(Weak::upgrade) {
+        if let Some(page) = mapped.get(name).and_then(Weak::upgrade) {
             return Ok(page);
         }
         let file = Arc::new(file);
@@ -57,8 +60,12 @@ impl Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        let name = self.name..=self.name;
-        lock(&MAPPED).extract_if(name, |_, page| page.strong_count() == 0).for_each(drop);
+        let mut mapped = lock(&MAPPED);
+        // Another thread may have mapped the file again.
+        if mapped.get(self.name).is_some_and(|page| page.strong_count() == 0) {
+            mapped.remove(self.name);
+        }
+        drop(mapped);
         lock(&RETIRED).extend(self.events.take());
         release_idle_pages();
     }
@@ -81,7 +88,7 @@ pub(crate) struct Interprocess {
 impl Interprocess {
     pub fn new(device: &Device) -> Result<Self> {
         let (newest, next) = &mut *lock(&NEWEST);
-        let name = (exporter::own_name(), *next / PER_PAGE);
+        let name = page_name(exporter::own_name(), *next);
         let page = match newest {
             Some(page) if page.name == name => page,
             _ => newest.insert(Page::map(device, name, pages::create_file()?)?),
@@ -96,14 +103,14 @@ impl Interprocess {
 impl Drop for Interprocess {
     fn drop(&mut self) {
         if self.handle.is_none() {
-            lock(&MADE).remove(&self.number);
+            lock(&MADE).remove(self.number);
         }
     }
 }
 
 /// What the exporter gives for a handle of its own.
 pub(super) fn provide(handle: Handle) -> Result<OwnedFd, Refusal> {
-    let file = lock(&MADE).get(&handle.id).cloned().ok_or(Refusal::GONE)?;
+    let file = lock(&MADE).get(handle.id).cloned().ok_or(Refusal::GONE)?;
     rustix::io::fcntl_dupfd_cloexec(file, 0).map_err(Refusal)
 }
 
@@ -131,7 +138,7 @@ export!(
         let handle = Handle::parse(handle.reserved, Subject::Event)?;
         exporter::require_foreign(handle)?;
         let (_, file) = socket::ask(handle)?;
-        let page = Page::map(device, (handle.exporter, handle.id / PER_PAGE), file)?;
+        let page = Page::map(device, page_name(handle.exporter, handle.id), file)?;
         let shared = Some(page.event(handle.id, Some(handle))?);
         event.write(Event::create(device, hipEventDisableTiming | hipEventInterprocess, shared)?);
         Ok(())

@@ -6,20 +6,22 @@ use super::socket::{self, Refusal, Reply};
 use crate::api::memory::address_of;
 use crate::process::{current_device, process, running};
 use crate::{Out, Result, handles::lock, types::*};
+use allocator::OrderedMap;
 use core::ffi::{c_uint, c_void};
 use rt_core::{GpuAddress, MemoryKind, Origin, ipc::DmaBuf, ipc::Import};
 use rustix::io::Errno;
-use std::collections::BTreeMap;
+
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Mutex;
 
 static OPENED: Mutex<Opened> =
-    Mutex::new(Opened { by_pointer: BTreeMap::new(), pointers: BTreeMap::new() });
+    Mutex::new(Opened { by_pointer: OrderedMap::new(), pointers: OrderedMap::new() });
 
 /// The handles that this process has open. Nothing waits while it is locked.
 struct Opened {
-    by_pointer: BTreeMap<GpuAddress, Entry>,
-    pointers: BTreeMap<Handle, GpuAddress>,
+    by_pointer: OrderedMap<Entry>,
+    /// By the handle's token, which is a hash of the rest of it.
+    pointers: OrderedMap<GpuAddress>,
 }
 
 struct Entry {
@@ -30,8 +32,10 @@ struct Entry {
 
 impl Opened {
     fn reopen(&mut self, handle: Handle, device: &rt_core::Device) -> Result<Option<GpuAddress>> {
-        let Some(&pointer) = self.pointers.get(&handle) else { return Ok(None) };
-        let Some(entry) = self.live(pointer) else { return Ok(None) };
+        let Some(&pointer) = self.pointers.get(handle.token) else { return Ok(None) };
+        let Some(entry) = self.live(pointer).filter(|entry| entry.handle == handle) else {
+            return Ok(None);
+        };
         entry.import.admit(device)?;
         entry.opens += 1;
         Ok(Some(pointer))
@@ -39,20 +43,22 @@ impl Opened {
 
     /// Forgets an entry that the reset of a device has closed.
     fn live(&mut self, pointer: GpuAddress) -> Option<&mut Entry> {
-        if !self.by_pointer.get(&pointer)?.import.is_open() {
+        if !self.by_pointer.get(pointer.get())?.import.is_open() {
             self.remove(pointer);
         }
-        self.by_pointer.get_mut(&pointer)
+        self.by_pointer.get_mut(pointer.get())
     }
 
     fn insert(&mut self, pointer: GpuAddress, entry: Entry) {
         self.remove(pointer);
-        self.pointers.insert(entry.handle, pointer);
-        self.by_pointer.insert(pointer, entry);
+        self.pointers.insert(entry.handle.token, pointer);
+        self.by_pointer.insert(pointer.get(), entry);
     }
 
     fn remove(&mut self, pointer: GpuAddress) -> Option<Entry> {
-        self.by_pointer.remove(&pointer).inspect(|entry| _ = self.pointers.remove(&entry.handle))
+        let entry = self.by_pointer.remove(pointer.get())?;
+        self.pointers.remove(entry.handle.token);
+        Some(entry)
     }
 }
 

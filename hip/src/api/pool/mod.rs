@@ -17,6 +17,7 @@ use crate::{
     process::{device, process, running},
     types::*,
 };
+use allocator::OrderedMap;
 use core::{
     ffi::{c_int, c_void},
     ptr,
@@ -26,13 +27,13 @@ use rt_core::{
     pool::{Pool, PoolOptions},
     vmm::Access,
 };
-use std::{collections::BTreeMap, sync::Mutex};
+use std::sync::Mutex;
 
 static POOLS: Table<Pool> = Table::new(Kind::Pool);
 /// The handle of each pool, by its id.
-static HANDLES: Mutex<BTreeMap<u64, hipMemPool_t>> = Mutex::new(BTreeMap::new());
+static HANDLES: Mutex<OrderedMap<hipMemPool_t>> = Mutex::new(OrderedMap::new());
 /// By the device's index, once either is asked for.
-static DEVICE_POOLS: Mutex<BTreeMap<usize, DevicePools>> = Mutex::new(BTreeMap::new());
+static DEVICE_POOLS: Mutex<Vec<Option<DevicePools>>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy)]
 struct DevicePools {
@@ -57,7 +58,7 @@ pub(crate) fn find(handle: hipMemPool_t) -> Result<Pool> {
 /// The pool that an allocation came from, unless that has been destroyed.
 pub(crate) fn handle_of(address: GpuAddress) -> Option<hipMemPool_t> {
     let pool = running()?.runtime.pool_of(address)?;
-    lock(&HANDLES).get(&pool.id()).copied()
+    lock(&HANDLES).get(pool.id()).copied()
 }
 
 /// How an allocation can be exported, if it is a pool's or is mapped.
@@ -73,11 +74,11 @@ pub(crate) fn handle_types_of(address: GpuAddress) -> Option<u32> {
 /// Destroys the device's pools, but for its default one, which gets its first settings back.
 pub(crate) fn reset(device: &Device) -> Result {
     let mut by_device = lock(&DEVICE_POOLS);
-    let pools = by_device.get_mut(&device.index());
+    let pools = by_device.get_mut(device.index()).and_then(Option::as_mut);
     let default = pools.as_ref().map(|pools| find(pools.default)).transpose()?;
     let kept = default.as_ref().map(Pool::id);
     POOLS.remove_all(|pool| pool.device() == device && Some(pool.id()) != kept);
-    lock(&HANDLES).retain(|_, handle| POOLS.find(handle.0).is_some());
+    lock(&HANDLES).remove_where(|handle| POOLS.find(handle.0).is_none());
     pools.into_iter().for_each(|pools| pools.current = pools.default);
     drop(by_device);
     default.as_ref().map_or(Ok(()), restore_defaults)
@@ -88,11 +89,12 @@ fn with_pools<R>(
     use_them: impl FnOnce(&mut DevicePools) -> Result<R>,
 ) -> Result<R> {
     let mut by_device = lock(&DEVICE_POOLS);
-    if let Some(pools) = by_device.get_mut(&device.index()) {
+    if let Some(Some(pools)) = by_device.get_mut(device.index()) {
         return use_them(pools);
     }
     let default = register(device.pool()?)?;
-    use_them(by_device.entry(device.index()).or_insert(DevicePools { default, current: default }))
+    by_device.resize(process()?.device_count(), None);
+    use_them(by_device[device.index()].insert(DevicePools { default, current: default }))
 }
 
 #[inline(always)]
@@ -177,7 +179,7 @@ export!(
             }
             Ok(())
         })?;
-        lock(&HANDLES).remove(&pool.id());
+        lock(&HANDLES).remove(pool.id());
         Ok(())
     }
 

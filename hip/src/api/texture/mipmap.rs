@@ -9,25 +9,22 @@ use crate::{
     Out, Result, api::graph::capture, boundary::given, handles::lock, process::process, types::*,
 };
 use core::{ffi::c_uint, ptr};
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 pub(super) struct Mipmap {
     /// HIP's header defines this struct, so the handle points to one.
     public: hipMipmappedArray,
     pub whole: Array,
-    /// Handles, by level: asking twice gives the same one.
-    levels: Mutex<BTreeMap<c_uint, usize>>,
+    /// Handles, by level, or zero until one is asked for: asking twice gives the same one.
+    levels: Mutex<Vec<usize>>,
 }
 
 impl Drop for Mipmap {
     fn drop(&mut self) {
         // The program may have freed some itself.
-        core::mem::take(&mut *lock(&self.levels)).into_values().for_each(|handle| {
+        for &handle in lock(&self.levels).iter().filter(|&&handle| handle != 0) {
             _ = ARRAYS.remove(handle);
-        });
+        }
     }
 }
 
@@ -57,7 +54,7 @@ fn create(
             num_channels: descriptor.NumChannels,
         },
         whole: Array { array, flags: descriptor.Flags },
-        levels: Mutex::default(),
+        levels: Mutex::new(vec![0; levels as usize]),
     });
     let address = ptr::from_ref(&mipmap.public).expose_provenance();
     MIPMAPS.insert(address, mipmap);
@@ -75,11 +72,11 @@ fn get_level(out: Out<hipArray_t>, handle: hipMipmappedArray_t, level: c_uint) -
     process()?;
     let (out, mipmap) = (out.required()?, MIPMAPS.get(handle.0, hipErrorInvalidHandle)?);
     let array = Array { array: mipmap.whole.array.level(level)?, flags: mipmap.whole.flags };
-    let mut levels = lock(&mipmap.levels);
-    let known = levels.get(&level).copied().filter(|&handle| ARRAYS.find(handle).is_some());
-    let handle = known.map_or_else(|| ARRAYS.insert(array), Ok)?;
-    levels.insert(level, handle);
-    out.write(hipArray_t(handle));
+    let handle = &mut lock(&mipmap.levels)[level as usize];
+    if ARRAYS.find(*handle).is_none() {
+        *handle = ARRAYS.insert(array)?;
+    }
+    out.write(hipArray_t(*handle));
     Ok(())
 }
 

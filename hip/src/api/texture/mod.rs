@@ -12,11 +12,9 @@ mod reference;
 pub use {accessors::*, array::*, binding::*, mipmap::*, object::*, reference::*};
 
 use crate::{Result, abi::Abi, handles::lock, process::current_device, types::*};
+use allocator::OrderedMap;
 use rt_core::Device;
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 /// Changes `hipErrorInvalidValue` to the code that HIP 7 has for this mistake.
 fn since_7(code: hipError_t) -> impl Fn(crate::Error) -> crate::Error {
@@ -36,33 +34,33 @@ fn image_device() -> Result<&'static Device> {
 /// Objects whose handles must be addresses, because a kernel or the program reads through them.
 struct ByAddress<T> {
     what: &'static str,
-    objects: Mutex<BTreeMap<usize, Arc<T>>>,
+    objects: Mutex<OrderedMap<Arc<T>>>,
 }
 
 impl<T> ByAddress<T> {
     const fn new(what: &'static str) -> Self {
-        Self { what, objects: Mutex::new(BTreeMap::new()) }
+        Self { what, objects: Mutex::new(OrderedMap::new()) }
     }
 
     fn insert(&self, address: usize, object: Arc<T>) {
-        lock(&self.objects).insert(address, object);
+        lock(&self.objects).insert(address as u64, object);
     }
 
     fn get(&self, address: usize, code: hipError_t) -> Result<Arc<T>> {
-        lock(&self.objects).get(&address).cloned().ok_or_else(|| self.refuse(address, code))
+        lock(&self.objects).get(address as u64).cloned().ok_or_else(|| self.refuse(address, code))
     }
 
     /// Dropping the object may wait for the GPU, so it leaves the lock first.
     fn take(&self, address: usize) -> Option<Arc<T>> {
-        lock(&self.objects).remove(&address)
+        lock(&self.objects).remove(address as u64)
     }
 
     fn remove(&self, address: usize, code: hipError_t) -> Result<Arc<T>> {
         self.take(address).ok_or_else(|| self.refuse(address, code))
     }
 
-    fn take_all(&self, matches: impl Fn(&T) -> bool) -> Vec<(usize, Arc<T>)> {
-        lock(&self.objects).extract_if(.., |_, object| matches(object)).collect()
+    fn take_all(&self, matches: impl Fn(&T) -> bool) -> Vec<Arc<T>> {
+        lock(&self.objects).remove_where(|object| matches(object))
     }
 
     fn refuse(&self, address: usize, code: hipError_t) -> crate::Error {

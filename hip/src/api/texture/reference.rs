@@ -17,12 +17,10 @@ use crate::{
     registry,
     types::*,
 };
-use core::{cell::Cell, ffi::c_void, ops::RangeInclusive, ptr};
+use allocator::OrderedMap;
+use core::{cell::Cell, ffi::c_void, ptr};
 use rt_core::{Device, GpuAddress, Variable, texture::Source};
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 use zerocopy::FromZeros;
 
 /// The host's variable, as C passes it. HIP writes even to those that it declares `const`.
@@ -40,31 +38,29 @@ pub(super) struct Binding {
 /// The host's variable for a texture in a module that the program loaded.
 struct OfModule {
     host: Box<Cell<textureReference>>,
+    module: usize,
     device: usize,
 }
 
-/// The host's variables are known by their addresses.
-struct State {
-    /// By reference and device.
-    bindings: BTreeMap<(usize, usize), Binding>,
+/// What goes with a host variable.
+#[derive(Default)]
+struct Known {
+    /// At most one on each device.
+    bindings: Vec<Binding>,
     /// The variable has no field for one.
-    border_colors: BTreeMap<usize, [Float; 4]>,
-    /// By module and the address of its variable.
-    of_modules: BTreeMap<(usize, u64), OfModule>,
-    /// The device and variable of each of those, by reference.
-    module_variables: BTreeMap<usize, (Device, GpuAddress)>,
+    border_color: Option<[Float; 4]>,
+    place_in_module: Option<(Device, GpuAddress)>,
 }
 
-static STATE: Mutex<State> = Mutex::new(State {
-    bindings: BTreeMap::new(),
-    border_colors: BTreeMap::new(),
-    of_modules: BTreeMap::new(),
-    module_variables: BTreeMap::new(),
-});
-
-fn on_any_device(reference: usize) -> RangeInclusive<(usize, usize)> {
-    (reference, 0)..=(reference, usize::MAX)
+struct State {
+    /// By the address of the host's variable.
+    references: OrderedMap<Known>,
+    /// By the address of the device's.
+    of_modules: OrderedMap<OfModule>,
 }
+
+static STATE: Mutex<State> =
+    Mutex::new(State { references: OrderedMap::new(), of_modules: OrderedMap::new() });
 
 fn is_texture(variable: Variable) -> Result<GpuAddress> {
     match variable.bytes == size_of::<textureReference>() {
@@ -84,36 +80,59 @@ impl<'a> Host<'a> {
         Ok(Self(host))
     }
 
-    fn key(self) -> usize {
-        self.0.as_ptr().addr()
+    fn key(self) -> u64 {
+        self.0.as_ptr().addr() as u64
+    }
+
+    /// Its device and its variable there, if it is a module's.
+    fn place_in_module(self) -> Option<(Device, GpuAddress)> {
+        lock(&STATE).references.get(self.key())?.place_in_module.clone()
+    }
+
+    fn update<R>(self, change: impl FnOnce(&mut Known) -> R) -> R {
+        change(lock(&STATE).references.get_or_insert_with(self.key(), Known::default))
+    }
+
+    fn bindings(self) -> Vec<Binding> {
+        lock(&STATE).references.get(self.key()).map_or(Vec::new(), |known| known.bindings.clone())
+    }
+
+    /// Ends its binding on a device, and puts any new one in its place.
+    fn replace_binding(self, device: &Device, new: Option<Binding>) {
+        let old = self.update(|Known { bindings, .. }| {
+            let old = bindings.extract_if(.., |old| old.device() == device).next();
+            bindings.extend(new);
+            old
+        });
+        old.into_iter().for_each(Binding::release);
     }
 
     /// A module's texture is on the module's device, and the program's own on the current one.
     fn device(self) -> Result<Device> {
-        let of_module = lock(&STATE).module_variables.get(&self.key()).cloned();
-        of_module.map_or_else(|| image_device().cloned(), |(device, _)| Ok(device))
+        self.place_in_module().map_or_else(|| image_device().cloned(), |(device, _)| Ok(device))
     }
 
     /// Its device, and its variable there. It fails with `hipErrorInvalidSymbol` if it has none.
     pub fn locate(self) -> Result<(Device, GpuAddress)> {
-        if let Some(place) = lock(&STATE).module_variables.get(&self.key()) {
-            return Ok(place.clone());
+        if let Some(place) = self.place_in_module() {
+            return Ok(place);
         }
         let device = image_device()?;
-        Ok((device.clone(), is_texture(registry::variable(self.key(), device)?)?))
+        Ok((device.clone(), is_texture(registry::variable(self.key() as usize, device)?)?))
     }
 
     pub fn binding(self) -> Result<Option<Binding>> {
-        let key = (self.key(), self.device()?.index());
-        Ok(lock(&STATE).bindings.get(&key).cloned())
+        let device = self.device()?;
+        Ok(self.bindings().into_iter().find(|binding| *binding.device() == device))
     }
 
     pub fn border_color(self) -> [Float; 4] {
-        lock(&STATE).border_colors.get(&self.key()).copied().unwrap_or([Float(0.); 4])
+        let color = lock(&STATE).references.get(self.key()).and_then(|known| known.border_color);
+        color.unwrap_or([Float(0.); 4])
     }
 
     pub fn set_border_color(self, color: [Float; 4]) {
-        lock(&STATE).border_colors.insert(self.key(), color);
+        self.update(|known| known.border_color = Some(color));
     }
 
     /// Replaces its binding on a device (B55). On failure, the old one stays.
@@ -131,16 +150,14 @@ impl<'a> Host<'a> {
             binding.release();
             return Err(error);
         }
-        let old = lock(&STATE).bindings.insert((self.key(), device.index()), binding);
-        old.into_iter().for_each(Binding::release);
+        self.replace_binding(&device, Some(binding));
         Ok(())
     }
 
     pub fn unbind(self) -> Result {
         let (device, Some(binding)) = (self.device()?, self.binding()?) else { return Ok(()) };
         self.publish(&device, binding.variable, hipTextureObject_t(0))?;
-        let old = lock(&STATE).bindings.remove(&(self.key(), device.index()));
-        old.into_iter().for_each(Binding::release);
+        self.replace_binding(&device, None);
         Ok(())
     }
 
@@ -148,11 +165,7 @@ impl<'a> Host<'a> {
     ///
     /// The fields may be meant for the next binding, and be invalid for this one, which then stays.
     pub fn refresh(self, adjust: impl Fn(&mut Source, &mut hipResourceDesc)) -> Result {
-        let bound = |state: &State| -> Vec<Binding> {
-            state.bindings.range(on_any_device(self.key())).map(|(_, old)| old.clone()).collect()
-        };
-        let bindings = bound(&lock(&STATE));
-        for Binding { object, offset, variable } in bindings {
+        for Binding { object, offset, variable } in self.bindings() {
             let (mut source, mut resource) = (object.texture.source().clone(), object.resource);
             adjust(&mut source, &mut resource);
             match self.bind((object.texture.device().clone(), variable), source, resource, offset) {
@@ -178,6 +191,10 @@ impl<'a> Host<'a> {
 }
 
 impl Binding {
+    fn device(&self) -> &Device {
+        self.object.texture.device()
+    }
+
     /// This waits for the work that may be using the object, so no lock may be held.
     fn release(self) {
         TEXTURES.take(self.object.handle().0);
@@ -186,31 +203,28 @@ impl Binding {
 
 /// Drops all that is known of a host variable that is going.
 pub(crate) fn forget_reference(reference: usize) {
-    let mut state = lock(&STATE);
-    state.border_colors.remove(&reference);
-    state.module_variables.remove(&reference);
-    let bindings: Vec<_> =
-        state.bindings.extract_if(on_any_device(reference), |_, _| true).collect();
-    drop(state);
-    bindings.into_iter().for_each(|(_, binding)| binding.release());
+    let known = lock(&STATE).references.remove(reference as u64);
+    known.into_iter().flat_map(|known| known.bindings).for_each(Binding::release);
 }
 
-fn forget_modules(modules: RangeInclusive<usize>, matches: impl Fn(&OfModule) -> bool) {
-    let keys = (*modules.start(), 0)..=(*modules.end(), u64::MAX);
-    let gone: Vec<_> = lock(&STATE).of_modules.extract_if(keys, |_, it| matches(it)).collect();
-    gone.iter().for_each(|(_, texture)| forget_reference(Host(&texture.host).key()));
+fn forget_of_modules(matches: &dyn Fn(&OfModule) -> bool) {
+    let gone = lock(&STATE).of_modules.remove_where(matches);
+    gone.iter().for_each(|texture| forget_reference(texture.host.as_ptr().addr()));
 }
 
 /// Frees the references of a module that has been unloaded.
 pub(crate) fn forget_module(module: hipModule_t) {
-    forget_modules(module.0..=module.0, |_| true);
+    forget_of_modules(&|texture| texture.module == module.0);
 }
 
 pub(super) fn forget_device(device: &Device) {
-    forget_modules(0..=usize::MAX, |texture| texture.device == device.index());
-    let bindings: Vec<_> =
-        lock(&STATE).bindings.extract_if(.., |_, it| it.object.holds_memory_of(device)).collect();
-    bindings.into_iter().for_each(|(_, binding)| binding.release());
+    forget_of_modules(&|texture| texture.device == device.index());
+    let (mut state, mut gone) = (lock(&STATE), Vec::new());
+    for Known { bindings, .. } in state.references.values_mut() {
+        gone.extend(bindings.extract_if(.., |binding| binding.object.holds_memory_of(device)));
+    }
+    drop(state);
+    gone.into_iter().for_each(Binding::release);
 }
 
 export!(
@@ -226,7 +240,7 @@ export!(
         let variable = is_texture(loaded.module.variable(&name)?)
             .map_err(|error| error.with_code(hipErrorNotFound))?;
         let (device, mut state) = (loaded.module.device(), lock(&STATE));
-        let texture = state.of_modules.entry((module.0, variable.get())).or_insert_with(|| {
+        let texture = state.of_modules.get_or_insert_with(variable.get(), || {
             // The driver API's defaults (clr: hip_module.cpp).
             let host = textureReference {
                 readMode: hipReadModeNormalizedFloat,
@@ -236,10 +250,11 @@ export!(
                 numChannels: 1,
                 ..FromZeros::new_zeroed()
             };
-            OfModule { host: Box::new(Cell::new(host)), device: device.index() }
+            OfModule { host: Box::new(Cell::new(host)), module: module.0, device: device.index() }
         });
         let host = *out.write(texture.host.as_ptr());
-        state.module_variables.insert(host.addr(), (device.clone(), variable));
+        let known = state.references.get_or_insert_with(host.addr() as u64, Known::default);
+        known.place_in_module = Some((device.clone(), variable));
         Ok(())
     }
 

@@ -7,15 +7,13 @@ pub use {access::*, physical::*};
 
 use super::memory::{address_of, pointer_to};
 use crate::{Out, Result, handles::lock, process::process, types::*};
+use allocator::OrderedMap;
 use core::ffi::{c_ulonglong, c_void};
 use rt_core::{GpuAddress, vmm::AddressRange};
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 /// By their first address.
-static RANGES: Mutex<BTreeMap<GpuAddress, Arc<AddressRange>>> = Mutex::new(BTreeMap::new());
+static RANGES: Mutex<OrderedMap<Arc<AddressRange>>> = Mutex::new(OrderedMap::new());
 
 fn check_flags(flags: c_ulonglong) -> Result {
     require!(flags == 0, "the flags must be zero");
@@ -25,8 +23,8 @@ fn check_flags(flags: c_ulonglong) -> Result {
 /// The range that holds an address, and the address's offset in it.
 fn range_at(address: GpuAddress) -> Result<(Arc<AddressRange>, usize)> {
     let ranges = lock(&RANGES);
-    let below = ranges.range(..=address).next_back();
-    let found = below.map(|(&start, range)| (range.clone(), (address - start) as usize));
+    let below = ranges.at_or_below(address.get());
+    let found = below.map(|(start, range)| (range.clone(), (address.get() - start) as usize));
     found.filter(|(range, offset)| *offset < range.bytes()).ok_or_else(|| {
         hipErrorInvalidValue.because(format_args!("{address} is in no reserved range"))
     })
@@ -45,7 +43,7 @@ export!(
         check_flags(flags)?;
         let range = runtime.reserve_near(address_of(hint), bytes, alignment)?;
         pointer.write(pointer_to(range.address()));
-        lock(&RANGES).insert(range.address(), Arc::new(range));
+        lock(&RANGES).insert(range.address().get(), Arc::new(range));
         Ok(())
     }
 
@@ -60,7 +58,7 @@ export!(
             "the reservation is {reserved} bytes at {start}"
         );
         require!(range.is_vacant(), "memory is still mapped in the reservation at {start}");
-        require!(lock(&RANGES).remove(&address).is_some(), "{address} has been freed already");
+        require!(lock(&RANGES).remove(address.get()).is_some(), "{address} has been freed already");
         Ok(())
     }
 

@@ -9,20 +9,18 @@ use crate::{
     process::{current_device, process},
     types::*,
 };
+use allocator::OrderedMap;
 use core::ffi::{c_int, c_ulonglong, c_void};
 use rt_core::{
     Backing, Device, MemoryKind,
     vmm::{GRANULARITY, PhysicalMemory, RECOMMENDED_GRANULARITY},
 };
-use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    sync::Mutex,
-};
+use std::sync::Mutex;
 use zerocopy::FromZeros;
 
 /// The memory that C holds, and how many times, by handle. A handle is made of the memory's id, not
 /// of a slot, because retaining mapped memory gives its old handle even after the last release.
-static HELD: Mutex<BTreeMap<usize, (PhysicalMemory, usize)>> = Mutex::new(BTreeMap::new());
+static HELD: Mutex<OrderedMap<(PhysicalMemory, usize)>> = Mutex::new(OrderedMap::new());
 
 // What the tag of physical memory records. Its low bits are those of `hipExtMallocWithFlags`.
 const UNCACHED: u32 = hipDeviceMallocUncached;
@@ -30,7 +28,7 @@ const EXPORTABLE: u32 = 1 << 17;
 
 fn hold(memory: PhysicalMemory) -> hipMemGenericAllocationHandle_t {
     let handle = Kind::PhysicalMemory.first_handle() | memory.id() as usize;
-    lock(&HELD).entry(handle).or_insert((memory, 0)).1 += 1;
+    lock(&HELD).get_or_insert_with(handle as u64, || (memory, 0)).1 += 1;
     hipMemGenericAllocationHandle_t(handle)
 }
 
@@ -41,7 +39,7 @@ fn refuse(handle: hipMemGenericAllocationHandle_t) -> crate::Error {
 
 pub(super) fn find(handle: hipMemGenericAllocationHandle_t) -> Result<PhysicalMemory> {
     process()?;
-    lock(&HELD).get(&handle.0).map(|held| held.0.clone()).ok_or_else(|| refuse(handle))
+    lock(&HELD).get(handle.0 as u64).map(|held| held.0.clone()).ok_or_else(|| refuse(handle))
 }
 
 /// Whether memory with this tag was created for export.
@@ -126,10 +124,11 @@ export!(
     fn hipMemRelease(handle: hipMemGenericAllocationHandle_t) -> Result {
         // This keeps the memory until the table has been unlocked.
         let _memory = find(handle)?;
-        match lock(&HELD).entry(handle.0).and_modify(|held| held.1 -= 1) {
-            Entry::Vacant(_) => return Err(refuse(handle)),
-            Entry::Occupied(held) if held.get().1 == 0 => _ = held.remove(),
-            Entry::Occupied(_) => {}
+        let mut held = lock(&HELD);
+        let (_, holds) = held.get_mut(handle.0 as u64).ok_or_else(|| refuse(handle))?;
+        *holds -= 1;
+        if *holds == 0 {
+            held.remove(handle.0 as u64);
         }
         Ok(())
     }
