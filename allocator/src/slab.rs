@@ -39,27 +39,28 @@ fn class_of(bytes: u32) -> (usize, u32) {
     }
 }
 
-/// Serves sizes up to [`MAX_SMALL_BYTES`] from slabs, each of which has an owner of type `T`:
-/// typically the buffer behind it.
+/// Serves sizes up to [`MAX_SMALL_BYTES`] from slabs.
 ///
-/// Allocations are 256-byte aligned, and those over 2 KiB are page-aligned.
+/// Allocations are 256-byte aligned, and those over 2 KiB are page-aligned. The caller keeps each
+/// slab's [`SlabIndex`] by its base, beside the memory behind it.
 ///
 /// ```
 /// use allocator::{Error, SLAB_BYTES, SlabAllocator};
 ///
 /// let mut slabs = SlabAllocator::new();
 /// assert_eq!(slabs.allocate(100), Err(Error::Exhausted));
-/// slabs.add_slab(SLAB_BYTES, "a buffer")?;
+/// let slab = slabs.add_slab(SLAB_BYTES)?;
 /// let address = slabs.allocate(100)?;
-/// assert_eq!(slabs.find(address + 99), Some((address..address + 100, &"a buffer")));
+/// assert_eq!(slabs.find(slab, address + 99), Some(address..address + 100));
 ///
-/// let idle = slabs.free(address)?.idle.expect("the slab's only allocation");
-/// assert_eq!(slabs.remove_slab(idle.start)?, "a buffer");
+/// let idle = slabs.free(slab, address)?.idle.expect("the slab's only allocation");
+/// slabs.remove_slab(idle.start)?;
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Debug)]
-pub struct SlabAllocator<T> {
-    slabs: Vec<Slab<T>>,
+#[derive(Debug, Default)]
+pub struct SlabAllocator {
+    /// How many allocations each slab has.
+    live: Vec<u32>,
     /// Slab `i` has the runs from `i * RUNS_PER_SLAB`.
     runs: Vec<Run>,
     /// Each slab's index.
@@ -70,7 +71,7 @@ pub struct SlabAllocator<T> {
     lists: [Vec<usize>; CLASSES + 1],
 }
 
-/// Names a slab for as long as it is in its allocator, and spares a call the search for it.
+/// Names a slab for as long as it is in its allocator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SlabIndex(usize);
 
@@ -80,12 +81,6 @@ impl SlabIndex {
     fn run_at(self, address: u64) -> usize {
         self.0 * RUNS_PER_SLAB + ((address % SLAB_BYTES) as u32 / RUN_BYTES) as usize
     }
-}
-
-#[derive(Debug)]
-struct Slab<T> {
-    live: u32,
-    owner: Option<T>,
 }
 
 #[derive(Debug, Default)]
@@ -113,17 +108,11 @@ impl Run {
     }
 }
 
-impl<T> Default for SlabAllocator<T> {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl<T> SlabAllocator<T> {
+impl SlabAllocator {
     /// An allocator with no slabs.
     pub const fn new() -> Self {
         Self {
-            slabs: Vec::new(),
+            live: Vec::new(),
             runs: Vec::new(),
             by_base: number_map(),
             vacant: Vec::new(),
@@ -132,34 +121,29 @@ impl<T> SlabAllocator<T> {
     }
 
     /// Makes the [`SLAB_BYTES`] at `base`, a multiple of that size, available.
-    pub fn add_slab(&mut self, base: u64, owner: T) -> Result<(), Error> {
+    pub fn add_slab(&mut self, base: u64) -> Result<SlabIndex, Error> {
         let placed = base.is_multiple_of(SLAB_BYTES) && base.checked_add(SLAB_BYTES).is_some();
-        if !placed || self.slab_at(base).is_some() {
+        if !placed || self.by_base.contains_key(&base) {
             return Err(Error::BadRegion(base));
         }
         let slab = self.vacant.pop().unwrap_or_else(|| {
-            self.slabs.push(Slab { live: 0, owner: None });
+            self.live.push(0);
             self.runs.extend(array::from_fn::<_, RUNS_PER_SLAB, _>(|_| Run::default()));
-            self.slabs.len() - 1
+            self.live.len() - 1
         });
-        self.slabs[slab].owner = Some(owner);
+
         self.by_base.insert(base, slab);
         for nth in (0..RUNS_PER_SLAB).rev() {
             let run = slab * RUNS_PER_SLAB + nth;
             self.runs[run].base = base + nth as u64 * u64::from(RUN_BYTES);
             self.list(run, SPARE);
         }
-        Ok(())
+        Ok(SlabIndex(slab))
     }
 
-    /// The bases of the slabs in which nothing is allocated. This visits every slab.
-    pub fn idle_slabs(&self) -> impl Iterator<Item = u64> {
-        self.by_base.iter().filter(|&(_, &slab)| self.slabs[slab].live == 0).map(|(&base, _)| base)
-    }
-
-    /// Takes back the idle slab at `base`, and returns its owner.
-    pub fn remove_slab(&mut self, base: u64) -> Result<T, Error> {
-        let idle = self.by_base.get(&base).copied().filter(|&slab| self.slabs[slab].live == 0);
+    /// Takes back the idle slab at `base`.
+    pub fn remove_slab(&mut self, base: u64) -> Result<(), Error> {
+        let idle = self.by_base.get(&base).copied().filter(|&slab| self.live[slab] == 0);
         let slab = idle.ok_or(Error::NotIdle(base))?;
         self.by_base.remove(&base);
         for run in slab * RUNS_PER_SLAB..(slab + 1) * RUNS_PER_SLAB {
@@ -167,7 +151,7 @@ impl<T> SlabAllocator<T> {
             self.runs[run] = Run::default();
         }
         self.vacant.push(slab);
-        self.slabs[slab].owner.take().ok_or(Error::NotIdle(base))
+        Ok(())
     }
 
     /// Allocates `bytes`, and returns their start.
@@ -194,18 +178,13 @@ impl<T> SlabAllocator<T> {
         if run.live == run.capacity {
             self.lists[class].pop();
         }
-        self.slabs[index / RUNS_PER_SLAB].live += 1;
+        self.live[index / RUNS_PER_SLAB] += 1;
         Ok(run.base + u64::from(slot * slot_bytes))
     }
 
-    /// Frees the allocation that begins at `address`.
-    pub fn free(&mut self, address: u64) -> Result<Freed, Error> {
-        self.free_in(self.slab_at(address).ok_or(Error::NotAllocated(address))?, address)
-    }
-
-    /// [`free`](Self::free), in a slab that is known.
+    /// Frees the allocation that begins at `address`, in `slab`.
     #[inline(always)]
-    pub fn free_in(&mut self, slab: SlabIndex, address: u64) -> Result<Freed, Error> {
+    pub fn free(&mut self, slab: SlabIndex, address: u64) -> Result<Freed, Error> {
         let index = slab.run_at(address);
         let run = &mut self.runs[index];
         let found = run.slot_at(address).filter(|&(_, start, _)| start == address);
@@ -222,28 +201,17 @@ impl<T> SlabAllocator<T> {
             self.unlist(index);
             self.list(index, SPARE);
         }
-        let slab = &mut self.slabs[slab.0];
-        slab.live -= 1;
+        let live = &mut self.live[slab.0];
+        *live -= 1;
         let base = address - address % SLAB_BYTES;
-        Ok(Freed { bytes: bytes.into(), idle: (slab.live == 0).then_some(base..base + SLAB_BYTES) })
+        Ok(Freed { bytes: bytes.into(), idle: (*live == 0).then_some(base..base + SLAB_BYTES) })
     }
 
-    /// The allocation that holds `address`, with the size that was asked for, and its slab's owner.
-    pub fn find(&self, address: u64) -> Option<(Range<u64>, &T)> {
-        let slab = self.slab_at(address)?;
-        Some((self.find_in(slab, address)?, self.slabs[slab.0].owner.as_ref()?))
-    }
-
-    /// [`find`](Self::find), in a slab that is known.
+    /// The allocation that holds `address`, in `slab`, with the size that was asked for.
     #[inline(always)]
-    pub fn find_in(&self, slab: SlabIndex, address: u64) -> Option<Range<u64>> {
+    pub fn find(&self, slab: SlabIndex, address: u64) -> Option<Range<u64>> {
         let (_, start, bytes) = self.runs[slab.run_at(address)].slot_at(address)?;
         Some(start..start + u64::from(bytes)).filter(|range| range.contains(&address))
-    }
-
-    /// The slab that holds `address`.
-    pub fn slab_at(&self, address: u64) -> Option<SlabIndex> {
-        self.by_base.get(&(address - address % SLAB_BYTES)).copied().map(SlabIndex)
     }
 
     /// Gives `class` a spare run, or else an empty one that another class was keeping.

@@ -148,6 +148,18 @@ pub(crate) fn given<T>(argument: Option<T>, what: &str) -> Result<T> {
         .ok_or_else(|| hipErrorInvalidValue.because(format_args!("the pointer to {what} is null")))
 }
 
+/// The `count` elements that C gave as a list of `what`.
+///
+/// # Safety
+///
+/// `start` is null, or valid for `count` elements.
+pub(crate) unsafe fn list<'a, T>(start: *const T, count: usize, what: &str) -> Result<&'a [T]> {
+    require!(!start.is_null(), "the list of {what} is null");
+    require!(count <= isize::MAX as usize / size_of::<T>(), "no list has {count} {what}");
+    // SAFETY: passed on to the caller.
+    Ok(unsafe { core::slice::from_raw_parts(start, count) })
+}
+
 /// A string that C passes. It is null, or ends in NUL.
 #[repr(transparent)]
 #[derive(Clone, Copy)]

@@ -1,86 +1,16 @@
 //! Memory that the driver allocates and maps into GPUs' address spaces.
 
 use crate::dmabuf::{DmaBuf, DmaBufInfo};
-use crate::{Errno, Error, Fd, Gpu, Mutex, PAGE_SIZE, Result, addresses::Reservation, uapi};
+use crate::{
+    BufferKind, Errno, Error, Fd, Gpu, Mutex, PAGE_SIZE, Placement, Result, addresses::Reservation,
+    uapi,
+};
 use alloc::{sync::Arc, vec::Vec};
 use amdgpu_pm4::GpuAddress;
 use core::{
     ptr::NonNull,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
-
-/// Where a buffer lives, and who caches it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placement {
-    /// The GPU's own memory, which the CPU cannot touch.
-    Vram,
-    /// The GPU's own memory, mapped for the CPU too. It needs a large BAR (M5).
-    VisibleVram,
-    /// [`VisibleVram`](Self::VisibleVram) that the GPU keeps coherent while a kernel runs.
-    FineGrainedVram,
-    /// [`FineGrainedVram`](Self::FineGrainedVram) that the GPU does not cache.
-    UncachedVram,
-    /// Host memory that the GPU keeps coherent while a kernel runs (M9).
-    Host,
-    /// Host memory that the GPU does not cache: for what firmware reads and writes (M9).
-    UncachedHost,
-    /// The process's own pages, from [`Buffer::register`] or [`Buffer::alias`].
-    User,
-}
-
-/// What a buffer is to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BufferKind {
-    /// Where it lives.
-    pub placement: Placement,
-    /// Whether the GPU may fetch instructions or packets from it.
-    pub executable: bool,
-    /// Whether the driver is asked for one physical piece.
-    pub contiguous: bool,
-}
-
-impl Placement {
-    /// A buffer of data.
-    pub const fn data(self) -> BufferKind {
-        BufferKind { placement: self, executable: false, contiguous: false }
-    }
-
-    /// A buffer of data, in one physical piece.
-    pub const fn contiguous(self) -> BufferKind {
-        BufferKind { contiguous: true, ..self.data() }
-    }
-
-    /// A buffer of instructions or packets.
-    pub const fn executable(self) -> BufferKind {
-        BufferKind { executable: true, ..self.data() }
-    }
-}
-
-impl BufferKind {
-    /// The flags that ROCr uses for each kind (libhsakmt: fmm.c).
-    pub(crate) fn flags(self) -> u32 {
-        use uapi::*;
-        let host = KFD_IOC_ALLOC_MEM_FLAGS_GTT | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT;
-        let vram = KFD_IOC_ALLOC_MEM_FLAGS_VRAM;
-        let fine_grained = vram | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT;
-        let placement = match self.placement {
-            Placement::Vram => vram,
-            Placement::VisibleVram => vram | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC,
-            Placement::FineGrainedVram => fine_grained,
-            Placement::UncachedVram => fine_grained | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED,
-            Placement::Host => host,
-            Placement::User => KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT,
-            Placement::UncachedHost => host | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED,
-        };
-        let executable = if self.executable { KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE } else { 0 };
-        let contiguous = if self.contiguous { KFD_IOC_ALLOC_MEM_FLAGS_CONTIGUOUS } else { 0 };
-        placement
-            | executable
-            | contiguous
-            | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE
-            | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE
-    }
-}
 
 /// Whole pages of memory, at the same address for every GPU that maps them and, unless they are an
 /// [alias](Buffer::alias), for the CPU.
@@ -157,12 +87,12 @@ impl Buffer {
         DmaBuf::export(self.owner.driver(), self.handle)
     }
 
-    /// Allocates host memory on a NUMA node. The driver's own takes no heed of nodes, so as in ROCr
-    /// these are the process's pages (libhsakmt: fmm.c).
-    pub fn on_node(gpu: &Arc<Gpu>, node: u32, len: usize) -> Result<Self> {
+    /// Allocates host memory from the process's own pages, as ROCr does (libhsakmt: fmm.c). Unlike
+    /// the driver's, they can be asked of a NUMA node, and are not limited to half of the RAM (M6).
+    pub fn in_pages(gpu: &Arc<Gpu>, node: Option<u32>, len: usize) -> Result<Self> {
         let len = whole_pages(len)?;
         let mut reservation = Reservation::new(gpu.driver(), len)?;
-        match reservation.map_pages(Some(node)) {
+        match reservation.map_pages(node) {
             Err(error) if error.errno == Errno::ENOSYS => {
                 return Self::new(gpu, Placement::Host.data(), len);
             }
@@ -196,6 +126,9 @@ impl Buffer {
         unsafe { Self::create(gpu, kind, start, len, Some(reservation), Some(pages)) }
     }
 
+    /// # Safety
+    ///
+    /// No other buffer has the addresses, and any pages stay mapped while a GPU uses them.
     unsafe fn create(
         gpu: &Arc<Gpu>,
         kind: BufferKind,
@@ -216,7 +149,7 @@ impl Buffer {
         // SAFETY: the caller vouches for the addresses.
         let allocated = unsafe { driver.file.ioctl(request) }?;
         let mut buffer = Self::own(gpu, allocated.handle, kind, start, len, reservation);
-        let needs_cpu_mapping = !matches!(kind.placement, Placement::Vram | Placement::User);
+        let needs_cpu_mapping = !kind.placement.is_private() && user_pages.is_none();
         if let Some(reservation) = buffer.reservation.as_mut().filter(|_| needs_cpu_mapping) {
             reservation.map(&gpu.render.0, allocated.mmap_offset)?;
         }
@@ -298,8 +231,8 @@ impl Buffer {
         GpuAddress::new(self.start.as_ptr() as u64)
     }
 
-    /// Its first byte for the CPU, which must not follow the pointer into [`Placement::Vram`] or an
-    /// alias.
+    /// Its first byte for the CPU, which must not follow the pointer into
+    /// [private](Placement::is_private) memory or an alias.
     pub fn as_ptr(&self) -> NonNull<u8> {
         self.start
     }

@@ -35,6 +35,7 @@ mod host;
 #[cfg(feature = "linux")]
 mod linux;
 mod lock;
+mod placement;
 mod queue;
 pub mod svm;
 mod sync_object;
@@ -43,7 +44,7 @@ pub mod uapi;
 pub mod vmm;
 
 pub use addresses::LARGE_PAGE_SIZE;
-pub use buffer::{Buffer, BufferKind, Placement};
+pub use buffer::Buffer;
 pub use driver::{Driver, KFD_PATH, Version};
 pub use errno::Errno;
 pub use error::{Error, Result};
@@ -53,5 +54,6 @@ pub use host::{Fd, Host, PAGE_SIZE};
 #[cfg(feature = "linux")]
 pub use linux::Linux;
 pub use lock::{Lazy, Mutex, MutexGuard};
+pub use placement::{BufferKind, Placement};
 pub use queue::{Queue, QueueKind, QueueMemory, SaveArea};
 pub use sync_object::SyncObject;

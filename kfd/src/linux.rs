@@ -1,6 +1,6 @@
 //! The [`Host`] of an ordinary Linux process, on raw system calls.
 
-use crate::{Errno, Fd, Host, PAGE_SIZE};
+use crate::{Errno, Fd, Host, LARGE_PAGE_SIZE, PAGE_SIZE};
 use core::{
     ffi::c_void,
     ptr::{NonNull, null_mut},
@@ -147,6 +147,11 @@ unsafe impl Host for Linux {
         unsafe {
             rustix::mm::mmap_anonymous(at, len, access, MapFlags::PRIVATE | MapFlags::FIXED)
         }?;
+        if len >= LARGE_PAGE_SIZE {
+            // As in ROCr: the GPU's large pages need the CPU's. A kernel may have none.
+            // SAFETY: this advice changes no contents.
+            _ = unsafe { rustix::mm::madvise(at, len, Advice::LinuxHugepage) };
+        }
         if let Some(node) = node.filter(|&node| node < MAX_NODES) {
             let mut mask = NodeMask::default();
             mask[node as usize / 64] = 1 << (node % 64);

@@ -1,7 +1,9 @@
 //! Shared virtual memory: ordinary pages that the driver maps on GPUs, and moves to them (M14).
 
 use crate::{
-    Driver, Errno, Error, Host, PAGE_SIZE, Result,
+    Driver, Errno, Error, PAGE_SIZE, Result,
+    addresses::{Addresses, Reservation},
+    buffer::whole_pages,
     uapi::{self, Ioctl},
 };
 use alloc::{sync::Arc, vec::Vec};
@@ -14,42 +16,21 @@ pub use uapi::SvmAttribute as Attribute;
 const SIZE_SHIFT: u32 = 16;
 
 /// Ordinary pages in a mapping of their own. The driver forgets them when that goes.
-pub struct Pages {
-    start: NonNull<u8>,
-    len: usize,
-    host: Arc<dyn Host>,
-}
-
-// SAFETY: the pointer is only an address that this value owns.
-unsafe impl Send for Pages {}
-// SAFETY: as above.
-unsafe impl Sync for Pages {}
+pub struct Pages(Reservation);
 
 impl Pages {
-    /// At least `len` zeroed bytes.
-    pub fn new(host: &Arc<dyn Host>, len: usize) -> Result<Self> {
-        let reserve = || {
-            // The extra page stays inaccessible, so that an overrun faults and hits no neighbour.
-            let len =
-                len.checked_next_multiple_of(PAGE_SIZE).and_then(|len| len.checked_add(PAGE_SIZE));
-            let len = len.ok_or(Errno::ENOMEM)?;
-            let pages = Self { start: host.reserve(len)?, len, host: host.clone() };
-            // SAFETY: the addresses have just been reserved.
-            unsafe { host.map_pages(pages.start, len - PAGE_SIZE, None) }.map(|()| pages)
-        };
-        reserve().map_err(Error::during("mmap"))
+    /// At least `len` zeroed bytes, which start on a large page if they fill one.
+    pub fn new(driver: &Arc<Driver>, len: usize) -> Result<Self> {
+        let len = whole_pages(len)?;
+        // SAFETY: the addresses have no other part.
+        let mut reservation = unsafe { Addresses::reserve(driver, len, 0)?.part(0..len) }?;
+        reservation.map_pages(None)?;
+        Ok(Self(reservation))
     }
 
     /// The first byte.
     pub fn as_ptr(&self) -> NonNull<u8> {
-        self.start
-    }
-}
-
-impl Drop for Pages {
-    fn drop(&mut self) {
-        // SAFETY: this value owns the reservation.
-        unsafe { self.host.release(self.start, self.len) }
+        self.0.start()
     }
 }
 

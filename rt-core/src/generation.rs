@@ -26,7 +26,7 @@ pub(crate) struct Generation {
     /// What every kernel acquires. gfx12 caches coherent host memory (linux: gmc_v12_0.c), so AMD's
     /// runtime acquires from the system there (M9).
     pub kernel_acquire: Scope,
-    /// Whether L2 keeps coherent host memory (M9).
+    /// Whether L2 may keep coherent host memory (M9). Of gfx942s, the APUs do (linux: gmc_v9_0.c).
     pub caches_host_memory: bool,
     /// Whether a grid's blocks meet in the global wave sync unit, rather than through atomics (Q23).
     pub gws_barrier: bool,
@@ -76,7 +76,6 @@ const GFX942: Generation = Generation {
     versions: 9_04_02..=9_04_02,
     runs: 9_04_02..=9_04_02,
     end_of_pipe_buffer: false,
-    caches_host_memory: false,
     ..GFX950
 };
 

@@ -4,7 +4,7 @@ use core::{
     ptr::NonNull,
     sync::atomic::{AtomicU32, AtomicU64},
 };
-use kfd::{Buffer, Placement};
+use kfd::Buffer;
 use zerocopy::{Immutable, IntoBytes};
 
 /// The CPU's view of a host buffer. Each method panics if it would reach outside the buffer.
@@ -37,7 +37,7 @@ pub(crate) trait SharedMemory {
 impl SharedMemory for Buffer {
     #[inline(always)]
     fn place<T>(&self, offset: usize) -> NonNull<T> {
-        debug_assert_ne!(self.kind().placement, Placement::Vram);
+        debug_assert!(!self.kind().placement.is_private());
         assert!(offset + size_of::<T>() <= self.size() && offset.is_multiple_of(align_of::<T>()));
         // SAFETY: the offset lies within the buffer.
         unsafe { self.as_ptr().add(offset) }.cast()

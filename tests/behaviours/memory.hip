@@ -172,6 +172,21 @@ CASE(pinned_memory_follows_the_threads_numa_policy) {
   }
 }
 
+CASE(kernels_reach_registered_memory_at_its_own_address) {
+  const int device = use_last_device();
+  alignas(4096) static int words[2048];
+  CHECK(hipMemAdvise(words, sizeof words, hipMemAdviseSetReadMostly, device));
+  SEE(hipHostRegister(words, sizeof words, 0), hipSuccess);
+  SEE(RESULT(void*, hipHostGetDevicePointer, words, 0) == words, true);
+  SEE(kernels_reach(&words[2047]), true);
+  SEE(hipHostUnregister(words), hipSuccess);
+}
+
+CASE_ON("*,small-bar", a_small_bar_has_fine_grained_and_uncached_memory) {
+  for (unsigned kind : {hipDeviceMallocFinegrained, hipDeviceMallocUncached})
+    SEE(kernels_reach(static_cast<int*>(RESULT(void*, hipExtMallocWithFlags, 4, kind))), true);
+}
+
 // B60
 CASE(freeing_waits_for_earlier_work) {
   use_last_device();

@@ -5,7 +5,6 @@ declare! {
     const AMDGPU_INFO_HW_IP_INFO: u32 = 0x02;
     const AMDGPU_INFO_HW_IP_COUNT: u32 = 0x03;
     const AMDGPU_INFO_TIMESTAMP: u32 = 0x05;
-    const AMDGPU_INFO_FW_VERSION: u32 = 0x0e;
     const AMDGPU_INFO_VRAM_USAGE: u32 = 0x10;
     const AMDGPU_INFO_GTT_USAGE: u32 = 0x11;
     const AMDGPU_INFO_VRAM_GTT: u32 = 0x14;
@@ -30,19 +29,12 @@ declare! {
     const AMDGPU_VA_OP_CLEAR: u32 = 3;
     const AMDGPU_VA_OP_REPLACE: u32 = 4;
 
-    const AMDGPU_VM_DELAY_UPDATE: u32 = 1 << 0;
     const AMDGPU_VM_PAGE_READABLE: u32 = 1 << 1;
     const AMDGPU_VM_PAGE_WRITEABLE: u32 = 1 << 2;
     const AMDGPU_VM_PAGE_EXECUTABLE: u32 = 1 << 3;
     const AMDGPU_VM_PAGE_PRT: u32 = 1 << 4;
     const AMDGPU_VM_MTYPE_MASK: u32 = 0xf << 5;
-    const AMDGPU_VM_MTYPE_DEFAULT: u32 = 0 << 5;
-    const AMDGPU_VM_MTYPE_NC: u32 = 1 << 5;
-    const AMDGPU_VM_MTYPE_WC: u32 = 2 << 5;
-    const AMDGPU_VM_MTYPE_CC: u32 = 3 << 5;
     const AMDGPU_VM_MTYPE_UC: u32 = 4 << 5;
-    const AMDGPU_VM_MTYPE_RW: u32 = 5 << 5;
-    const AMDGPU_VM_PAGE_NOALLOC: u32 = 1 << 9;
 
     const AMDGPU_IDS_FLAGS_FUSION: u32 = 0x1;
 
@@ -52,9 +44,6 @@ declare! {
     const AMDGPU_FAMILY_AI: u32 = 141;
     const AMDGPU_FAMILY_NV: u32 = 143;
     const AMDGPU_FAMILY_GC_11_0_0: u32 = 145;
-    const AMDGPU_FAMILY_GC_11_0_1: u32 = 148;
-    const AMDGPU_FAMILY_GC_10_3_6: u32 = 149;
-    const AMDGPU_FAMILY_GC_10_3_7: u32 = 151;
     const AMDGPU_FAMILY_GC_11_5_0: u32 = 150;
     const AMDGPU_FAMILY_GC_12_0_0: u32 = 152;
 

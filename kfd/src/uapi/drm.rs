@@ -2,7 +2,6 @@
 
 declare! {
     const DRM_CLOEXEC: u32 = 0o200_0000;
-    const DRM_RDWR: u32 = 2;
     const DRM_SYNCOBJ_CREATE_SIGNALED: u32 = 1;
     const DRM_SYNCOBJ_WAIT_FLAGS_WAIT_ALL: u32 = 1;
     const DRM_SYNCOBJ_WAIT_FLAGS_WAIT_FOR_SUBMIT: u32 = 2;

@@ -3,6 +3,7 @@
 use super::{
     Ends, Residence, Transfer, cpu,
     route::{Located, Route},
+    transfer::Manner,
 };
 use crate::{Plain, Result, Stream, memory::Place};
 use amdgpu_pm4::GpuAddress;
@@ -124,6 +125,16 @@ impl Stream {
         let copy = Transfer::copy(cpu::address(dst), cpu::address(src), bytes);
         // SAFETY: passed on to the caller.
         unsafe { self.prepare(&copy)?.finish() }
+    }
+
+    /// Copies a GPU's memory over borrowed host memory, and waits for the stream.
+    ///
+    /// # Safety
+    ///
+    /// The destination is valid for the copy until this returns.
+    pub(crate) unsafe fn read_to_borrowed(&self, copy: Transfer) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.prepare(&Transfer { manner: Manner::CpuWrites, ..copy })?.finish() }
     }
 
     /// Sets `count` elements of device or pinned memory. An element is 1, 2 or 4 bytes.

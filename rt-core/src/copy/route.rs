@@ -1,6 +1,6 @@
 //! Who does a transfer, by where its ends lie and by its size. `docs/copies.md` has the table.
 
-use super::{Pitched, Transfer};
+use super::{Pitched, Transfer, transfer::Manner};
 use crate::{
     Device, Error, Result,
     memory::{Access, Location, Place},
@@ -58,7 +58,8 @@ impl Mover {
 
     fn choose(transfer: &Transfer, kernel_limit: usize, dst: Place, src: Option<Place>) -> Self {
         let reads_outside = src.is_some_and(|src| src != Place::Local);
-        if src.is_some() && (transfer.prefers_engine || transfer.bytes() > kernel_limit) {
+        if src.is_some() && (transfer.manner == Manner::ByEngine || transfer.bytes() > kernel_limit)
+        {
             let is_upload = (dst, src) == (Place::Local, Some(Place::Pinned));
             Self::Engine { reads_outside, is_upload }
         } else {
@@ -213,6 +214,9 @@ impl Located {
 }
 
 fn locate(device: &Device, transfer: &Transfer, side: Pitched, access: Access) -> Result<Location> {
+    if access == Access::Write && transfer.manner == Manner::CpuWrites {
+        return Ok(Location::as_given(Place::Pageable, side.address));
+    }
     device.locate(side.address, transfer.span(side), access)
 }
 

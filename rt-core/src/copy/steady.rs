@@ -1,6 +1,9 @@
 //! The commonest transfer: a range that one kernel moves, on a stream that is ready for it.
 
-use super::{Pitched, SMALL_BYTES, Transfer, transfer::Source};
+use super::{
+    Pitched, SMALL_BYTES, Transfer,
+    transfer::{Manner, Source},
+};
 use crate::{
     Device, MemoryKind, Stream,
     memory::Registry,
@@ -41,16 +44,16 @@ impl End {
 
 impl Stream {
     /// Does a [`transfer`](Self::transfer) if it is a range of ordinary allocations, the GPU's own or
-    /// pinned, and
-    /// takes nothing but writing a kernel to the stream's queue. If this returns false, nothing has
-    /// happened: `transfer` does whatever else is needed, or says what is wrong.
+    /// pinned, and takes nothing but writing a kernel to the stream's queue. If this returns false,
+    /// nothing has happened: `transfer` does whatever else is needed, or says what is wrong.
     ///
     /// # Safety
     ///
     /// As for [`transfer`](Self::transfer).
     #[inline(never)]
     pub unsafe fn try_transfer(&self, transfer: &Transfer) -> bool {
-        let is_plain = transfer.is_range() && !transfer.prefers_engine && transfer.bytes() != 0;
+        let is_plain =
+            transfer.is_range() && transfer.manner == Manner::Quickest && transfer.bytes() != 0;
         // SAFETY: passed on to the caller.
         is_plain && unsafe { self.try_range(transfer) }.is_some()
     }

@@ -101,7 +101,17 @@ pub struct Transfer {
     pub(crate) source: Source,
     /// Of the lowest rank that describes it. The pitches that it does not use are 0.
     pub(crate) extent: Extent,
-    pub(crate) prefers_engine: bool,
+    pub(crate) manner: Manner,
+}
+
+/// What a [`Transfer`] asks of its route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Manner {
+    Quickest,
+    ByEngine,
+    /// Only the CPU writes the destination, which is host memory. So nothing does once the call has
+    /// returned, even if its wait has failed.
+    CpuWrites,
 }
 
 impl Transfer {
@@ -131,7 +141,7 @@ impl Transfer {
 
     /// Asks that a copy engine do this copy if one can, which leaves the compute units free.
     pub fn preferring_engine(self) -> Self {
-        Self { prefers_engine: true, ..self }
+        Self { manner: Manner::ByEngine, ..self }
     }
 
     /// How many bytes it writes.
@@ -152,7 +162,7 @@ impl Transfer {
     #[inline]
     pub(super) fn of_range(dst: GpuAddress, source: Source, bytes: usize) -> Self {
         let (dst, extent) = (Pitched::rows(dst, 0), Extent::new(bytes, 1, 1));
-        Self { dst, source, extent, prefers_engine: false }
+        Self { dst, source, extent, manner: Manner::Quickest }
     }
 
     fn of_box(dst: Pitched, source: Source, extent: Extent) -> Result<Self> {

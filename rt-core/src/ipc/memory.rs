@@ -53,12 +53,17 @@ impl Runtime {
         Ok(whole_of(buffer.export()?, (found.address - buffer.address()) as usize))
     }
 
-    /// The size of a dma-buf. It is an error if the descriptor is anything else.
-    pub fn dmabuf_bytes(&self, dmabuf: Fd) -> Result<usize> {
-        Ok(self.describe(dmabuf)?.size)
+    /// The device that the driver knows by an id, unless it is hidden.
+    pub(crate) fn device_with_id(&self, gpu_id: u32) -> Option<Device> {
+        self.devices().find(|device| device.node().gpu_id == gpu_id)
     }
 
-    fn describe(&self, dmabuf: Fd) -> Result<DmaBufInfo> {
+    /// The size of a dma-buf. It is an error if the descriptor is anything else.
+    pub fn dmabuf_bytes(&self, dmabuf: Fd) -> Result<usize> {
+        Ok(self.describe_dmabuf(dmabuf)?.size)
+    }
+
+    pub(crate) fn describe_dmabuf(&self, dmabuf: Fd) -> Result<DmaBufInfo> {
         self.check()?;
         DmaBufInfo::of(&self.0.driver, dmabuf).map_err(|error| match error.errno {
             Errno::EINVAL | Errno::EBADF => {
@@ -106,13 +111,12 @@ impl Device {
     /// Checks an extent, and picks the device that is to import its dma-buf.
     pub(super) fn owner_of(&self, dmabuf: Fd, extent: Extent) -> Result<Device> {
         let runtime = self.runtime();
-        let info = runtime.describe(dmabuf)?;
+        let info = runtime.describe_dmabuf(dmabuf)?;
         if extent.bytes == 0 || extent.bytes > info.size.saturating_sub(extent.offset) {
             return Err(Error::Invalid("the range is empty, or passes the end of the dma-buf"));
         }
         // As in ROCr, the owner imports: through another GPU the driver may move the memory.
-        let owner = runtime.devices().find(|device| device.node().gpu_id == info.gpu_id);
-        Ok(owner.unwrap_or_else(|| self.clone()))
+        Ok(runtime.device_with_id(info.gpu_id).unwrap_or_else(|| self.clone()))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Extent;
 use crate::pool::{Pool, PoolOptions};
 use crate::{Device, Error, Result};
-use alloc::{boxed::Box, sync::Arc};
+use alloc::sync::Arc;
 use amdgpu_pm4::GpuAddress;
 use kfd::Fd;
 
@@ -11,18 +11,11 @@ impl Device {
     /// A pool that allocates nothing, and [imports](Pool::import) blocks instead. `source` is the
     /// caller's name for the pool that they come from.
     pub fn import_pool(&self, source: u128) -> Result<Pool> {
-        let pool = self.pool_with(PoolOptions { imported: true, ..Default::default() })?;
-        pool.attachment().call_once(|| Box::new(source));
-        Ok(pool)
+        self.open_pool(PoolOptions { imported: true, ..Default::default() }, Some(source))
     }
 }
 
 impl Pool {
-    /// What [`Device::import_pool`] was given.
-    pub fn source(&self) -> Option<u128> {
-        self.attachment().get()?.downcast_ref().copied()
-    }
-
     /// Makes the [export](crate::Runtime::export) of a pool's block one of this imported pool's,
     /// until it is freed like any other. The descriptor stays the caller's.
     pub fn import(&self, dmabuf: Fd, extent: Extent) -> Result<GpuAddress> {

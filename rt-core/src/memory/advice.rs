@@ -102,9 +102,7 @@ impl Runtime {
             core::array::from_fn(|index| answers[index].value);
         let home = |location| match location {
             KFD_IOCTL_SVM_LOCATION_SYSMEM => Some(Home::Host),
-            _ => {
-                self.devices().position(|device| device.node().gpu_id == location).map(Home::Device)
-            }
+            _ => self.device_with_id(location).map(|device| Home::Device(device.index())),
         };
         let access = answers[kinds.len()..].iter().enumerate();
         let in_place =

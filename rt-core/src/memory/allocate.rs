@@ -16,7 +16,7 @@ pub enum Backing {
     /// The GPU's own memory.
     Device,
     /// Device memory that the host and peers can share with a running kernel, through atomics and
-    /// fences of system scope. A GPU with a small BAR has none.
+    /// fences of system scope. The host reaches it only through a large BAR.
     FineGrained,
     /// [`FineGrained`](Self::FineGrained) memory that the GPU does not cache.
     Uncached,
@@ -26,6 +26,8 @@ pub enum Backing {
     Pinned,
     /// The same, on the NUMA node that the calling thread's memory policy names, if it names one.
     PinnedByPolicy,
+    /// Host memory that no GPU caches. gfx950 and gfx12 cache the other kinds (M9).
+    PinnedUncached,
 }
 
 /// The buffers that allocations may share.
@@ -55,11 +57,6 @@ impl Device {
         self.allocate_in(backing, tag, bytes)
     }
 
-    /// [`allocate`](Self::allocate) of [`Backing::FineGrained`] memory.
-    pub fn allocate_fine_grained(&self, tag: u32, bytes: usize) -> Result<GpuAddress> {
-        self.allocate_in(Backing::FineGrained, tag, bytes)
-    }
-
     /// [`allocate`](Self::allocate) of any backing.
     #[inline]
     pub fn allocate_in(&self, backing: Backing, tag: u32, bytes: usize) -> Result<GpuAddress> {
@@ -80,6 +77,7 @@ impl Device {
             Backing::PinnedByPolicy => {
                 (MemoryKind::Pinned, self.runtime().host().policy_node().or_else(near))
             }
+            Backing::PinnedUncached => (MemoryKind::Pinned, None),
             _ => (MemoryKind::Device, None),
         };
         let class = MemoryClass { kind, device: self.index(), tag };
@@ -151,27 +149,35 @@ impl Device {
     }
 
     fn new_buffer(&self, supply: Supply, len: usize) -> Result<Arc<kfd::Buffer>> {
-        let kind = match (supply.backing, supply.node) {
-            (Backing::Pinned | Backing::PinnedByPolicy, None) => {
-                return self.allocate_portable(Placement::Host.data(), len);
+        let kind = match supply.backing {
+            Backing::Pinned | Backing::PinnedByPolicy => return self.new_pinned(supply.node, len),
+            Backing::PinnedUncached => {
+                return self.allocate_portable(Placement::UncachedHost.data(), len);
             }
-            (Backing::Pinned | Backing::PinnedByPolicy, Some(node)) => {
-                let (gpu, system) = (self.gpu()?, self.system()?);
-                let allocate = || system.share(kfd::Buffer::on_node(gpu, node, len)?);
-                return self.runtime().under_pressure(len, allocate);
-            }
-            (Backing::Device, _) => self.local_placement()?.data(),
-            (Backing::Contiguous, _) if self.runtime().driver_version() < CONTIGUOUS_SINCE => {
+            Backing::Contiguous if self.runtime().driver_version() < CONTIGUOUS_SINCE => {
                 return Err(Error::Unsupported(
                     "the driver is too old to allocate contiguous memory",
                 ));
             }
-            (Backing::Contiguous, _) => self.local_placement()?.contiguous(),
-            _ if !self.local_memory()?.large_bar => return Err(Error::OutOfMemory { bytes: len }),
-            (Backing::FineGrained, _) => Placement::FineGrainedVram.data(),
-            (Backing::Uncached, _) => Placement::UncachedVram.data(),
+            Backing::Contiguous => self.local_placement()?.contiguous(),
+            backing => self.placement_of(backing)?.data(),
         };
         self.allocate_buffer(kind, len).map(Arc::new)
+    }
+
+    /// The driver's own host memory never moves, so it comes first. But that has no NUMA node, and
+    /// all processes together get only half of the RAM (M6).
+    fn new_pinned(&self, node: Option<u32>, len: usize) -> Result<Arc<kfd::Buffer>> {
+        let (gpu, system) = (self.gpu()?, self.system()?);
+        self.runtime().under_pressure(len, || {
+            if node.is_none() {
+                match system.allocate(gpu, Placement::Host.data(), len) {
+                    Err(error) if error.errno == Errno::ENOMEM => {}
+                    result => return result,
+                }
+            }
+            system.share(kfd::Buffer::in_pages(gpu, node, len)?)
+        })
     }
 
     /// All of the device's memory.
@@ -193,9 +199,19 @@ impl Device {
         Ok(MemoryInfo { free: free.min(total), total })
     }
 
-    /// As with AMD's runtime, the CPU can touch device memory where the BAR allows it.
+    /// The placement of ordinary device memory.
     pub(crate) fn local_placement(&self) -> Result<Placement> {
-        Ok(if self.local_memory()?.large_bar { Placement::VisibleVram } else { Placement::Vram })
+        self.placement_of(Backing::Device)
+    }
+
+    /// As with AMD's runtime, the CPU can touch device memory where the BAR allows it.
+    pub(crate) fn placement_of(&self, backing: Backing) -> Result<Placement> {
+        let [private, visible] = match backing {
+            Backing::FineGrained => [Placement::PrivateFineGrainedVram, Placement::FineGrainedVram],
+            Backing::Uncached => [Placement::PrivateUncachedVram, Placement::UncachedVram],
+            _ => [Placement::Vram, Placement::VisibleVram],
+        };
+        Ok(if self.local_memory()?.large_bar { visible } else { private })
     }
 
     /// A driver buffer that only this GPU maps.
@@ -223,20 +239,24 @@ impl Runtime {
         bytes: usize,
         allocate: impl Fn() -> kfd::Result<T>,
     ) -> Result<T> {
-        let attempt = || match allocate() {
-            Err(error) if error.errno == Errno::ENOMEM => Err(Error::OutOfMemory { bytes }),
-            result => Ok(result?),
-        };
-        match attempt() {
-            Err(Error::OutOfMemory { .. }) => {
-                self.trim();
-                self.0.pools.release_idle(self);
-                for device in self.active_devices() {
-                    device.queues().try_for_each(|queue| queue.reclaim_scratch(0))?;
-                }
-                attempt()
-            }
-            result => result,
+        let lacks_memory =
+            |result: &kfd::Result<T>| matches!(result, Err(error) if error.errno == Errno::ENOMEM);
+        let mut result = allocate();
+        if lacks_memory(&result) {
+            self.release_idle()?;
+            result = allocate();
         }
+        if lacks_memory(&result) { Err(Error::OutOfMemory { bytes }) } else { Ok(result?) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn release_idle(&self) -> Result<()> {
+        self.trim();
+        self.0.pools.release_idle(self);
+        for device in self.active_devices() {
+            device.queues().try_for_each(|queue| queue.reclaim_scratch(0))?;
+        }
+        Ok(())
     }
 }

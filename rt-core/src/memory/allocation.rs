@@ -47,8 +47,8 @@ pub enum Origin {
 /// A live allocation, from [`Runtime::find`](crate::Runtime::find).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allocation {
-    /// Its start. That is the same for the CPU and the GPUs, but for memory from
-    /// [`Device::pin`](crate::Device::pin), where it is of the kind that was looked up.
+    /// Its start. Memory from [`Device::pin`](crate::Device::pin) may have one for the CPU and
+    /// another for the GPUs, and this is then of the kind that was looked up.
     pub address: GpuAddress,
     /// For the GPUs, and for the CPU.
     pub(super) starts: [u64; 2],
@@ -95,10 +95,16 @@ impl Allocation {
         ptr::with_exposed_provenance_mut((self.starts[1] + (address - self.address)) as usize)
     }
 
+    /// The bytes from an address of this allocation to its end.
+    #[inline]
+    pub fn bytes_from(&self, address: GpuAddress) -> usize {
+        self.bytes - (address - self.address) as usize
+    }
+
     /// Refuses a range that starts in this allocation and does not end in it.
     #[inline]
     pub fn check_extent(&self, address: GpuAddress, bytes: usize) -> crate::Result<()> {
-        let available = self.bytes - (address - self.address) as usize;
+        let available = self.bytes_from(address);
         if bytes > available {
             return Err(crate::Error::Overrun { address, bytes, available });
         }

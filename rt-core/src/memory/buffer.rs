@@ -1,6 +1,6 @@
 //! Typed memory that frees itself.
 
-use crate::{Device, Error, MemoryKind, Result, Stream};
+use crate::{Device, Error, MemoryKind, Result, Stream, copy::Transfer};
 use amdgpu_pm4::GpuAddress;
 use core::{
     marker::PhantomData,
@@ -77,8 +77,8 @@ impl<T> Buffer<T> {
     }
 }
 
-/// An array in host memory that GPUs can reach, so copies need no staging. It derefs to a slice.
-/// Dropping it waits for every device's work so far.
+/// An array in host memory that GPUs can reach, so [`Stream::write`] and [`Stream::read_pinned`]
+/// need no staging. It derefs to a slice. Dropping it waits for every device's work so far.
 pub struct PinnedBuffer<T>(Owned<T>);
 
 impl<T> PinnedBuffer<T> {
@@ -152,14 +152,24 @@ impl Stream {
     /// Copies a buffer over a slice of the same length, and waits for the stream.
     pub fn read<T: Plain>(&self, buffer: &Buffer<T>, values: &mut [T]) -> Result<()> {
         self.check_copy(buffer, values.len())?;
-        // SAFETY: the slice stays borrowed until the copy is over, and any bytes are a `T`.
-        unsafe {
-            self.copy_and_wait(
-                values.as_mut_ptr().cast(),
-                buffer.0.as_ptr().cast(),
-                size_of_val(values),
-            )
-        }
+        let dst = GpuAddress::new(values.as_mut_ptr().expose_provenance() as u64);
+        // SAFETY: the slice is borrowed, and any bytes are a `T`.
+        unsafe { self.read_to_borrowed(Transfer::copy(dst, buffer.address(), size_of_val(values))) }
+    }
+
+    /// [`read`](Self::read), with no staging. It takes the pinned buffer and gives it back, because
+    /// after an error a GPU may still be writing there.
+    pub fn read_pinned<T: Plain>(
+        &self,
+        buffer: &Buffer<T>,
+        pinned: PinnedBuffer<T>,
+    ) -> Result<PinnedBuffer<T>> {
+        self.check_copy(buffer, pinned.len())?;
+        self.device().same_runtime(&pinned.0.device)?;
+        let (dst, src) = (pinned.0.as_ptr().cast(), buffer.0.as_ptr().cast());
+        // SAFETY: nothing can borrow the elements before the copy is over, and any bytes are a `T`.
+        unsafe { self.copy_and_wait(dst, src, size_of_val(&*pinned)) }?;
+        Ok(pinned)
     }
 
     /// Copies a buffer over another of the same length, on any device.

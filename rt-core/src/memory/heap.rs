@@ -1,8 +1,9 @@
 //! Sharing driver buffers among small allocations, each of which would otherwise cost several
 //! ioctls and a whole page.
 
-use alloc::collections::BTreeMap;
-use allocator::{MAX_SMALL_BYTES, RangeAllocator, SLAB_BYTES, SlabAllocator, SlabIndex};
+use allocator::{
+    MAX_SMALL_BYTES, OrderedMap, RangeAllocator, SLAB_BYTES, SlabAllocator, SlabIndex,
+};
 use core::ops::Range;
 
 /// What HIP promises of every allocation.
@@ -49,7 +50,7 @@ impl Shelf {
 /// The small allocations of one kind of memory.
 #[derive(Default)]
 pub(super) struct Heap {
-    small: SlabAllocator<()>,
+    small: SlabAllocator,
     medium: RangeAllocator,
     /// The buffer that was last seen idle in each tier. One is kept, so that allocating and freeing
     /// in a loop does not go to the driver.
@@ -60,10 +61,7 @@ impl Heap {
     /// Adds a buffer.
     pub fn grow(&mut self, tier: Tier, base: u64) -> Option<Shelf> {
         match tier {
-            Tier::Small => {
-                self.small.add_slab(base, ()).ok()?;
-                self.small.slab_at(base).map(Shelf::Small)
-            }
+            Tier::Small => self.small.add_slab(base).ok().map(Shelf::Small),
             Tier::Medium => {
                 self.medium.add_region(base..base + SLAB_BYTES).ok().map(|()| Shelf::Medium)
             }
@@ -81,7 +79,7 @@ impl Heap {
     #[inline(always)]
     pub fn find(&self, shelf: Shelf, address: u64) -> Option<Range<u64>> {
         match shelf {
-            Shelf::Small(slab) => self.small.find_in(slab, address),
+            Shelf::Small(slab) => self.small.find(slab, address),
             Shelf::Medium => self.medium.find(address),
         }
     }
@@ -99,15 +97,14 @@ impl Heap {
         Ok(surplus)
     }
 
-    /// Takes a buffer out of the heap, and returns the start and end of each of its allocations.
-    pub fn evict(&mut self, shelf: Shelf, base: u64) -> BTreeMap<u64, u64> {
-        let tier = shelf.tier();
-        let starts = (base..base + SLAB_BYTES).step_by(ALIGNMENT as usize);
-        let live: BTreeMap<_, _> = starts
-            .filter_map(|at| self.find(shelf, at))
-            .map(|range| (range.start, range.end))
-            .collect();
-        live.keys().for_each(|&start| _ = self.release(shelf, start));
+    /// Takes a buffer out of the heap, and returns the end of each of its allocations, by start.
+    pub fn evict(&mut self, shelf: Shelf, base: u64) -> OrderedMap<u64> {
+        let (tier, mut live) = (shelf.tier(), OrderedMap::new());
+        for start in (base..base + SLAB_BYTES).step_by(ALIGNMENT as usize) {
+            if let Ok(freed) = self.release(shelf, start) {
+                live.insert(start, start + freed.bytes);
+            }
+        }
         self.remove(tier, base);
         self.spare[tier as usize].take_if(|spare| *spare == base);
         live
@@ -120,7 +117,7 @@ impl Heap {
         address: u64,
     ) -> Result<allocator::Freed, allocator::Error> {
         match shelf {
-            Shelf::Small(slab) => self.small.free_in(slab, address),
+            Shelf::Small(slab) => self.small.free(slab, address),
             Shelf::Medium => self.medium.free(address),
         }
     }

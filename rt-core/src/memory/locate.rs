@@ -33,6 +33,19 @@ pub(crate) struct Location {
     pub host_visible: bool,
 }
 
+impl Location {
+    /// Where the GPUs and the CPU have one address for the range.
+    pub fn as_given(place: Place, address: GpuAddress) -> Self {
+        let host = ptr::with_exposed_provenance_mut(address.get() as usize);
+        Self {
+            place,
+            gpu: address,
+            host,
+            host_visible: matches!(place, Place::Pinned | Place::Pageable),
+        }
+    }
+}
+
 impl Device {
     /// Refuses a range that is the runtime's and is not all allocated. A peer's ordinary memory is
     /// mapped here on the way, if a link allows it.
@@ -49,7 +62,7 @@ impl Device {
             return self.locate_outside_registry(address, bytes, access);
         };
         found.check_extent(address, bytes)?;
-        let host_visible = buffer.kind().placement != kfd::Placement::Vram;
+        let host_visible = !buffer.kind().placement.is_private();
         let place = match (found.class.kind, found.class.device) {
             (MemoryKind::Pinned, _) => Place::Pinned,
             (MemoryKind::Device, owner) if owner == self.index() => Place::Local,
@@ -70,14 +83,9 @@ impl Device {
         bytes: usize,
         access: Access,
     ) -> Result<Location> {
-        let as_given = |place| Location {
-            place,
-            gpu: address,
-            host: ptr::with_exposed_provenance_mut(address.get() as usize),
-            host_visible: matches!(place, Place::Pinned | Place::Pageable),
-        };
+        let as_given = |place| Location::as_given(place, address);
         let registry = self.runtime().0.memory.lock();
-        if let Some(region) = registry.region(address.get()) {
+        if let Some(region) = registry.regions.at(address.get()) {
             drop(registry);
             return region.place(self, address, bytes, access).map(as_given);
         }

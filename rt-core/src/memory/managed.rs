@@ -1,23 +1,26 @@
 //! Managed memory: ordinary pages that every GPU can reach, and that the driver may move (M14).
 
-use super::{Access, Allocation, Backing, MemoryClass, MemoryKind, Origin, Place, Region};
+use super::{
+    Access, Allocation, Backing, Contents, MemoryClass, MemoryKind, Origin, Place, Region,
+};
 use crate::{Device, Error, Result, Runtime, code::Feature};
 use alloc::{sync::Arc, vec::Vec};
 use amdgpu_pm4::GpuAddress;
-use core::ptr::NonNull;
+use core::{ops::Range, ptr::NonNull};
 use kfd::{
     Errno, Gpu, RenderNode, Version,
     svm::{Attribute, Pages},
     uapi,
 };
 
-struct Managed {
-    allocation: Allocation,
+/// Ordinary pages that the driver maps on every GPU, at the address that they have.
+pub(super) struct SvmRange {
+    pub allocation: Allocation,
     /// None if they are the caller's.
-    pages: Option<Pages>,
+    pub pages: Option<Pages>,
 }
 
-impl Region for Managed {
+impl Region for SvmRange {
     fn find(&self, _: GpuAddress) -> Option<Allocation> {
         Some(self.allocation)
     }
@@ -32,7 +35,9 @@ impl Region for Managed {
     }
 
     fn reset(&self, device: &Device) {
-        if self.pages.is_some() && self.allocation.class.device == device.index() {
+        // A module's managed variables outlast a reset.
+        let goes = self.pages.is_some() || self.allocation.origin == Origin::Registered;
+        if goes && self.allocation.class.device == device.index() {
             device.runtime().remove_region(self.allocation.address);
         }
     }
@@ -45,7 +50,7 @@ impl Device {
         let runtime = self.runtime();
         runtime.check()?;
         if runtime.can_move_memory() {
-            match Pages::new(runtime.host(), bytes.max(1)) {
+            match Pages::new(&runtime.0.driver, bytes) {
                 Ok(pages) => return self.manage(pages.as_ptr(), bytes.max(1), tag, Some(pages)),
                 Err(error) if error.errno == Errno::ENOMEM => {
                     return Err(Error::OutOfMemory { bytes });
@@ -70,11 +75,18 @@ impl Device {
         bytes: usize,
         tag: u32,
     ) -> Result<()> {
-        match self.runtime().can_move_memory() {
-            true => self.manage(start, bytes, tag, None).map(drop),
-            // SAFETY: passed on to the caller.
-            false => unsafe { self.lend(start, bytes, tag, Origin::Managed) },
+        if self.runtime().can_move_memory() {
+            return self.manage(start, bytes, tag, None).map(drop);
         }
+        // SAFETY: passed on to the caller.
+        let buffer = unsafe { kfd::Buffer::register(self.gpu()?, start, bytes) }?;
+        let (buffer, class) = (self.system()?.share(buffer)?, self.pinned_class(tag));
+        self.runtime().0.memory.lock().insert(buffer, class, Origin::Managed, Contents::Lent);
+        Ok(())
+    }
+
+    pub(super) fn pinned_class(&self, tag: u32) -> MemoryClass {
+        MemoryClass { kind: MemoryKind::Pinned, device: self.index(), tag }
     }
 
     fn manage(
@@ -87,20 +99,11 @@ impl Device {
         let runtime = self.runtime();
         let address = GpuAddress::new(start.as_ptr().expose_provenance() as u64);
         let end = address + bytes as u64;
-        runtime.prepare_to_move_memory()?;
-        let access = |device: Device| Attribute {
-            kind: uapi::KFD_IOCTL_SVM_ATTR_ACCESS,
-            value: device.node().gpu_id,
-        };
-        let everyone: Vec<_> = runtime.devices().map(access).collect();
-        runtime.under_pressure(bytes, || {
-            runtime.0.driver.set_svm(address.get()..end.get(), &everyone)
-        })?;
-
-        let class = MemoryClass { kind: MemoryKind::Pinned, device: self.index(), tag };
-        let mut allocation = Allocation::new(address, bytes, class, Origin::Managed);
+        runtime.admit_all(address.get()..end.get(), uapi::KFD_IOCTL_SVM_ATTR_ACCESS)?;
+        let mut allocation =
+            Allocation::new(address, bytes, self.pinned_class(tag), Origin::Managed);
         allocation.can_be_freed = pages.is_some();
-        runtime.add_region(address..end, Arc::new(Managed { allocation, pages }));
+        runtime.add_region(address..end, Arc::new(SvmRange { allocation, pages }));
         Ok(address)
     }
 }
@@ -141,10 +144,34 @@ impl Runtime {
         self.device(0)?.system()?.all_bound.get_or_make(bind_all).copied()
     }
 
-    /// Forgets pages from [`Device::register_managed`]. Returns false if none start here.
-    pub(super) fn unmanage(&self, start: GpuAddress) -> bool {
+    /// Gives every GPU a kind of `access` to the pages that hold a range, and makes those coherent.
+    pub(super) fn admit_all(&self, range: Range<u64>, access: u32) -> Result<()> {
+        self.prepare_to_move_memory()?;
+        let coherent = Attribute {
+            kind: uapi::KFD_IOCTL_SVM_ATTR_SET_FLAGS,
+            value: uapi::KFD_IOCTL_SVM_FLAG_COHERENT,
+        };
+        let admit = |device: Device| Attribute { kind: access, value: device.node().gpu_id };
+        let attributes: Vec<_> = self.devices().map(admit).chain([coherent]).collect();
+        let bytes = (range.end - range.start) as usize;
+        self.under_pressure(bytes, || self.0.driver.set_svm(range.clone(), &attributes))
+    }
+
+    /// Waits for the work so far, and undoes [`Device::register_managed`].
+    pub fn unregister(&self, start: GpuAddress) -> Result<()> {
+        self.synchronize()?;
+        if self.forget_lent_range(start, Origin::Managed) {
+            return Ok(());
+        }
+        let buffer = self.0.memory.lock().unregister(start.get());
+        buffer.map(drop).ok_or(Error::NotAllocated(start))
+    }
+
+    /// Returns false if no range of the caller's own pages starts here. The driver never unmaps one
+    /// from the GPUs before its pages go (linux: `svm_range_set_attr`), so it is not asked.
+    pub(super) fn forget_lent_range(&self, start: GpuAddress, origin: Origin) -> bool {
         let is_lent =
-            self.region_at::<Managed>(start).is_some_and(|managed| managed.pages.is_none());
-        is_lent && self.remove_region(start).is_some()
+            |range: Arc<SvmRange>| range.pages.is_none() && range.allocation.origin == origin;
+        self.region_at(start).is_some_and(is_lent) && self.remove_region(start).is_some()
     }
 }

@@ -7,6 +7,7 @@ mod buffer;
 mod heap;
 mod locate;
 mod managed;
+mod notes;
 mod peers;
 mod pinning;
 mod region;
@@ -35,25 +36,12 @@ impl Runtime {
 
     #[inline(never)]
     fn find_in_region(&self, address: GpuAddress) -> Option<Allocation> {
-        let region = self.0.memory.lock().region(address.get())?;
+        let region = self.0.memory.lock().regions.at(address.get())?;
         let found = region.find(address)?;
         Some(Allocation {
-            sync_memops: self.0.memory.lock().sync_memops(found.address.get()),
+            sync_memops: self.0.memory.lock().notes.sync_memops(found.address.get()),
             ..found
         })
-    }
-
-    /// A number for the allocation that holds `address`, which no other has had or will have.
-    pub fn allocation_id(&self, address: GpuAddress) -> Option<u64> {
-        let start = self.find(address)?.starts[0];
-        Some(self.0.memory.lock().notes(start).id)
-    }
-
-    /// Sets [`Allocation::sync_memops`] of the allocation that holds `address`.
-    pub fn set_sync_memops(&self, address: GpuAddress, on: bool) -> Result<()> {
-        let start = self.find(address).ok_or(Error::NotAllocated(address))?.starts[0];
-        self.0.memory.lock().notes(start).sync_memops = on;
-        Ok(())
     }
 
     /// The driver's buffer behind an [allocated](Origin::Allocated) address, for another process to
@@ -90,7 +78,7 @@ impl Runtime {
         let registry = self.0.memory.lock();
         let Some((found, buffer)) = registry.find(address.get()).filter(|found| is_start(&found.0))
         else {
-            let region = registry.region(address.get());
+            let region = registry.regions.at(address.get());
             drop(registry);
             let region =
                 region.filter(|region| region.find(address).as_ref().is_some_and(is_start));
@@ -139,7 +127,7 @@ impl Device {
         self.reset_heap()?;
         shared.staging.trim();
         shared.peers.lock().retain(|&(_, peer)| peer != self.index());
-        let regions = shared.memory.lock().regions();
+        let regions = shared.memory.lock().regions.all();
         regions.iter().for_each(|region| region.reset(self));
         let freed = shared.memory.lock().remove_allocations(self.index());
         drop(freed);

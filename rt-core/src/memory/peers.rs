@@ -1,11 +1,11 @@
 //! One GPU's access to another's memory (M5).
 
 use crate::{Device, Error, Result};
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::vec::Vec;
 use kfd::{Buffer, Errno, topology::PeerLink};
 
 /// Each owner of memory, with a device that has been given access to it.
-pub(crate) type Peers = BTreeSet<(usize, usize)>;
+pub(crate) type Peers = Vec<(usize, usize)>;
 
 impl Device {
     /// How it reaches the memory of `peer`, if it can.
@@ -24,22 +24,35 @@ impl Device {
         self.check_link(peer)?;
         let (shared, gpu, pair) = (&self.runtime().0, self.gpu()?, (peer.index(), self.index()));
         // From here on, whoever allocates maps the memory here too.
-        if !shared.peers.lock().insert(pair) {
+        let mut peers = shared.peers.lock();
+        if peers.contains(&pair) {
             return Ok(false);
         }
+        peers.push(pair);
+        drop(peers);
         let map_all = || {
             let buffers = shared.memory.lock().device_buffers(peer.index());
             buffers.iter().try_for_each(|buffer| buffer.map_on(gpu))?;
-            let regions = shared.memory.lock().regions();
+            let regions = shared.memory.lock().regions.all();
             regions.iter().try_for_each(|region| region.admit_peer(self, peer.index()))
         };
-        map_all().map(|()| true).inspect_err(|_| _ = shared.peers.lock().remove(&pair))
+        map_all().map(|()| true).inspect_err(|_| _ = self.forget_peer(peer))
     }
 
     /// Stops mapping the later allocations of `peer`. Returns false if access was not enabled.
     pub fn disable_peer_access(&self, peer: &Device) -> Result<bool> {
         self.check_link(peer)?;
-        Ok(self.runtime().0.peers.lock().remove(&(peer.index(), self.index())))
+        Ok(self.forget_peer(peer))
+    }
+
+    fn forget_peer(&self, peer: &Device) -> bool {
+        let pair = (peer.index(), self.index());
+        self.runtime().0.peers.lock().extract_if(.., |other| *other == pair).next().is_some()
+    }
+
+    /// Refuses a device whose memory this one cannot map.
+    pub(crate) fn check_reaches(&self, owner: &Device) -> Result<()> {
+        if self == owner { Ok(()) } else { self.check_link(owner) }
     }
 
     fn check_link(&self, peer: &Device) -> Result<()> {
@@ -53,8 +66,14 @@ impl Device {
     /// miss it, the buffer is in the registry, or in a region, already.
     pub(crate) fn map_on_peers(&self, buffer: &Buffer) -> Result<()> {
         let (runtime, owner) = (self.runtime(), self.index());
-        let peers: Vec<_> =
-            runtime.0.peers.lock().range((owner, 0)..(owner + 1, 0)).map(|pair| pair.1).collect();
+        let peers: Vec<_> = runtime
+            .0
+            .peers
+            .lock()
+            .iter()
+            .filter(|pair| pair.0 == owner)
+            .map(|pair| pair.1)
+            .collect();
         peers.into_iter().try_for_each(|peer| Ok(buffer.map_on(runtime.device(peer)?.gpu()?)?))
     }
 

@@ -4,13 +4,15 @@
 //! freed after the registry has been unlocked.
 
 use super::{
-    Allocation, MemoryClass, MemoryKind, Origin, Region,
+    Allocation, MemoryClass, MemoryKind, Origin,
     allocate::Supply,
     heap::{Heap, Shelf, Tier},
+    notes::Notes,
+    region::Regions,
 };
 use crate::code::CodeObject;
-use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
-use allocator::{NumberMap, SLAB_BYTES};
+use alloc::{sync::Arc, vec::Vec};
+use allocator::{NumberMap, OrderedMap, SLAB_BYTES};
 use amdgpu_pm4::GpuAddress;
 use core::ops::Range;
 use kfd::{Buffer, PAGE_SIZE};
@@ -22,7 +24,7 @@ pub(crate) enum Contents {
     /// Many allocations of a heap: see [`Slab`].
     Shared,
     /// What is left of those, by start and end, once another process can see the buffer.
-    Sealed(BTreeMap<u64, u64>),
+    Sealed(OrderedMap<u64>),
     /// A module's code and variables.
     Code(Arc<CodeObject>),
     /// The process's own pages.
@@ -56,25 +58,16 @@ fn slab_base(address: u64) -> u64 {
     address - address % SLAB_BYTES
 }
 
-/// What few allocations ever need.
-pub(super) struct Notes {
-    pub id: u64,
-    pub sync_memops: bool,
-}
-
 #[derive(Default)]
 pub(crate) struct Registry {
-    blocks: BTreeMap<u64, Block>,
+    blocks: OrderedMap<Block>,
     /// The blocks that are slabs, by base. Most allocations are found here, in constant time.
     slabs: NumberMap<u64, Slab>,
     /// The base of each alias, by the start of its host range.
-    aliases: BTreeMap<u64, u64>,
+    aliases: OrderedMap<u64>,
     heaps: Vec<(Supply, Heap)>,
-    /// Each with its end, by its start.
-    regions: BTreeMap<u64, (u64, Arc<dyn Region>)>,
-    /// By the allocation's start for the GPUs.
-    notes: BTreeMap<u64, Notes>,
-    last_id: u64,
+    pub(super) regions: Regions,
+    pub(super) notes: Notes,
 }
 
 impl Registry {
@@ -96,7 +89,7 @@ impl Registry {
             self.heaps.push((supply, Heap::default()));
             self.heaps.len() - 1
         });
-        let block = self.blocks.get_mut(&base)?;
+        let block = self.blocks.get_mut(base)?;
         let shelf = self.heaps[heap].1.grow(tier, base)?;
         block.contents = Contents::Shared;
         self.slabs.insert(base, Slab { heap, shelf, buffer: block.buffer.clone() });
@@ -113,43 +106,43 @@ impl Registry {
         self.blocks.insert(buffer.address().get(), Block { buffer, class, origin, contents });
     }
 
-    /// Gives the buffer back if part of `host` is the runtime's own, or has an alias already.
+    /// Adds the alias of a range that [is free](Self::overlaps).
     pub(super) fn insert_alias(
         &mut self,
         buffer: Arc<Buffer>,
         class: MemoryClass,
         host: Range<u64>,
-    ) -> Result<(), Arc<Buffer>> {
-        let mut starts = self
-            .aliases
-            .range(host.clone())
-            .map(|_| ())
-            .chain(self.blocks.range(host.clone()).map(|_| ()))
-            .chain(self.regions.range(host.clone()).map(|_| ()));
-        if starts.next().is_some() || self.owns(host.start) || self.find(host.start).is_some() {
-            return Err(buffer);
-        }
+    ) {
         self.aliases.insert(host.start, buffer.address().get());
         self.insert(buffer, class, Origin::Registered, Contents::Alias(host));
-        Ok(())
+    }
+
+    /// Whether part of a range that is not empty is the runtime's own, or has an alias.
+    pub(super) fn overlaps(&self, range: &Range<u64>) -> bool {
+        let starts_inside = |first: Option<u64>| first.is_some_and(|start| start < range.end);
+        starts_inside(self.aliases.at_or_above(range.start).map(|alias| alias.0))
+            || starts_inside(self.blocks.at_or_above(range.start).map(|block| block.0))
+            || self.regions.overlap(range)
+            || self.block(range.start).is_some()
+            || self.find(range.start).is_some()
     }
 
     #[inline(never)]
     pub fn remove(&mut self, base: u64) -> Option<Arc<Buffer>> {
-        let buffer = self.blocks.remove(&base)?.buffer;
+        let buffer = self.blocks.remove(base)?.buffer;
         self.slabs.remove(&base);
-        self.forget_all(base..base + buffer.size() as u64);
+        self.notes.forget_all(base..base + buffer.size() as u64);
         Some(buffer)
     }
 
     fn block(&self, address: u64) -> Option<(u64, &Block)> {
-        let (&base, block) = self.blocks.range(..=address).next_back()?;
+        let (base, block) = self.blocks.at_or_below(address)?;
         (address - base < block.buffer.size() as u64).then_some((base, block))
     }
 
     /// Whether the address lies in one of the runtime's buffers or regions, allocated or not.
     pub fn owns(&self, address: u64) -> bool {
-        self.block(address).is_some() || self.region(address).is_some()
+        self.block(address).is_some() || self.regions.at(address).is_some()
     }
 
     /// The allocation that holds an address, unless it is a region's, and its buffer.
@@ -167,22 +160,19 @@ impl Registry {
             class: supply.class,
             origin: supply.origin,
             can_be_freed: true,
-            sync_memops: self.sync_memops(start),
+            sync_memops: self.notes.sync_memops(start),
         };
         Some((found, &slab.buffer))
     }
 
     #[inline(never)]
     fn find_outside_slabs(&self, address: u64) -> Option<(Allocation, &Arc<Buffer>)> {
-        let (base, block) = self
-            .block(address)
-            .or_else(|| self.block(*self.aliases.range(..=address).next_back()?.1))?;
+        let (base, block) =
+            self.block(address).or_else(|| self.block(*self.aliases.at_or_below(address)?.1))?;
         let gpu = match &block.contents {
             Contents::Whole(bytes) => base..base + bytes,
             Contents::Shared => return None,
-            Contents::Sealed(live) => {
-                live.range(..=address).next_back().map(|(&start, &end)| start..end)?
-            }
+            Contents::Sealed(live) => live.at_or_below(address).map(|(start, &end)| start..end)?,
             Contents::Code(_) | Contents::Lent => base..base + block.buffer.size() as u64,
             Contents::Alias(host) => {
                 let start = base + host.start % PAGE_SIZE as u64;
@@ -198,7 +188,7 @@ impl Registry {
             class: block.class,
             origin: block.origin,
             can_be_freed: block.holds_allocations(),
-            sync_memops: self.sync_memops(gpu.start),
+            sync_memops: self.notes.sync_memops(gpu.start),
         };
         Some((found, &block.buffer))
     }
@@ -209,7 +199,7 @@ impl Registry {
             Some(slab) => self.heaps[slab.heap].1.free(slab.shelf, address).ok()?,
             None => self.free_outside_slabs(address)?,
         };
-        self.forget(address);
+        self.notes.forget(address);
         Some(surplus.and_then(|base| self.remove(base)))
     }
 
@@ -227,18 +217,16 @@ impl Registry {
             return None;
         }
         let surplus = heap.free(slab.shelf, address).ok()?;
-        self.forget(address);
+        self.notes.forget(address);
         Some(surplus.and_then(|base| self.remove(base)))
     }
 
     /// Returns the base of its buffer, if nothing is left in that.
     fn free_outside_slabs(&mut self, address: u64) -> Option<Option<u64>> {
-        let (&base, block) = self.blocks.range_mut(..=address).next_back()?;
-        match &mut block.contents {
+        let (base, _) = self.blocks.at_or_below(address)?;
+        match &mut self.blocks.get_mut(base)?.contents {
             Contents::Whole(_) if base == address => Some(Some(base)),
-            Contents::Sealed(live) => {
-                live.remove(&address).map(|_| live.is_empty().then_some(base))
-            }
+            Contents::Sealed(live) => live.remove(address).map(|_| live.is_empty().then_some(base)),
             _ => None,
         }
     }
@@ -248,7 +236,7 @@ impl Registry {
         let (found, buffer) =
             self.find(address).filter(|found| found.0.origin == Origin::Allocated)?;
         let (base, buffer) = (buffer.address().get(), buffer.clone());
-        let contents = &mut self.blocks.get_mut(&base)?.contents;
+        let contents = &mut self.blocks.get_mut(base)?.contents;
         if let Some(Slab { heap, shelf, .. }) = self.slabs.remove(&base) {
             *contents = Contents::Sealed(self.heaps[heap].1.evict(shelf, base));
         }
@@ -256,11 +244,11 @@ impl Registry {
     }
 
     pub(super) fn unregister(&mut self, base: u64) -> Option<Arc<Buffer>> {
-        matches!(self.blocks.get(&base)?.contents, Contents::Lent).then(|| self.remove(base))?
+        matches!(self.blocks.get(base)?.contents, Contents::Lent).then(|| self.remove(base))?
     }
 
     pub(super) fn remove_alias(&mut self, host: u64) -> Option<Arc<Buffer>> {
-        self.aliases.remove(&host).and_then(|base| self.remove(base))
+        self.aliases.remove(host).and_then(|base| self.remove(base))
     }
 
     /// Takes out everything that was allocated or pinned through a device.
@@ -269,13 +257,13 @@ impl Registry {
             .iter_mut()
             .filter(|(supply, _)| supply.class.device == device)
             .for_each(|(_, heap)| *heap = Heap::default());
-        self.aliases.retain(|_, base| self.blocks[base].class.device != device);
+        let is_own = |block: &Block| block.class.device == device;
+        self.aliases.remove_where(|&base| self.blocks.get(base).is_some_and(is_own));
         let is_users = |block: &Block| {
             block.holds_allocations() || matches!(block.contents, Contents::Alias(_))
         };
-        let own =
-            self.blocks.iter().filter(|(_, block)| block.class.device == device && is_users(block));
-        let bases: Vec<_> = own.map(|(&base, _)| base).collect();
+        let own = self.blocks.iter().filter(|(_, block)| is_own(block) && is_users(block));
+        let bases: Vec<_> = own.map(|(base, _)| base).collect();
         bases.into_iter().filter_map(|base| self.remove(base)).collect()
     }
 
@@ -284,48 +272,6 @@ impl Registry {
         let is_own =
             |block: &&Block| block.class.kind == MemoryKind::Device && block.class.device == device;
         self.blocks.values().filter(is_own).map(|block| block.buffer.clone()).collect()
-    }
-
-    pub(super) fn add_region(&mut self, range: Range<u64>, region: Arc<dyn Region>) {
-        self.regions.insert(range.start, (range.end, region));
-    }
-
-    pub(super) fn remove_region(&mut self, start: u64) -> Option<Arc<dyn Region>> {
-        let (end, region) = self.regions.remove(&start)?;
-        self.forget_all(start..end);
-        Some(region)
-    }
-
-    pub(super) fn region(&self, address: u64) -> Option<Arc<dyn Region>> {
-        let (_, (end, region)) = self.regions.range(..=address).next_back()?;
-        (address < *end).then(|| region.clone())
-    }
-
-    pub(super) fn regions(&self) -> Vec<Arc<dyn Region>> {
-        self.regions.values().map(|(_, region)| region.clone()).collect()
-    }
-
-    pub(super) fn notes(&mut self, start: u64) -> &mut Notes {
-        self.notes.entry(start).or_insert_with(|| {
-            self.last_id += 1;
-            Notes { id: self.last_id, sync_memops: false }
-        })
-    }
-
-    #[inline]
-    pub(super) fn sync_memops(&self, start: u64) -> bool {
-        !self.notes.is_empty() && self.notes.get(&start).is_some_and(|notes| notes.sync_memops)
-    }
-
-    #[inline]
-    pub(super) fn forget(&mut self, start: u64) {
-        if !self.notes.is_empty() {
-            self.notes.remove(&start);
-        }
-    }
-
-    fn forget_all(&mut self, starts: Range<u64>) {
-        self.notes.extract_if(starts, |_, _| true).for_each(drop);
     }
 
     /// Takes the idle buffers out of every heap.

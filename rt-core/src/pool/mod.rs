@@ -32,9 +32,9 @@ mod taken;
 pub(crate) use every::Pools;
 
 use crate::{Device, Error, Result, Runtime, Stream, stream::Look, vmm::Access};
-use alloc::{boxed::Box, sync::Arc};
+use alloc::sync::Arc;
 use amdgpu_pm4::GpuAddress;
-use core::any::Any;
+
 use ledger::Ledger;
 
 /// A pool takes memory from the driver, and gives it back, in pieces of this size, as AMD's does.
@@ -102,7 +102,8 @@ pub struct Pool(Arc<Open>);
 /// What exists for as long as a [`Pool`] does.
 struct Open {
     ledger: Arc<Ledger>,
-    attachment: spin::Once<Box<dyn Any + Send + Sync>>,
+    /// The caller's name for the pool that an imported one stands for.
+    source: Option<u128>,
     device: Device,
 }
 
@@ -122,10 +123,14 @@ impl Device {
 
     /// A new pool of its memory. Making one does not bind the GPU.
     pub fn pool_with(&self, options: PoolOptions) -> Result<Pool> {
+        self.open_pool(options, None)
+    }
+
+    pub(crate) fn open_pool(&self, options: PoolOptions, source: Option<u128>) -> Result<Pool> {
         let memory_bytes = self.memory_bytes()?;
         let open = Arc::new_cyclic(|open| Open {
             ledger: Ledger::new(self, options, memory_bytes, open.clone()),
-            attachment: spin::Once::new(),
+            source,
             device: self.clone(),
         });
         self.runtime().0.pools.add(&open.ledger);
@@ -226,9 +231,9 @@ impl Pool {
         Ok(state.hand_out(block, bytes, false))
     }
 
-    /// What another module keeps for the life of the pool.
-    pub(crate) fn attachment(&self) -> &spin::Once<Box<dyn Any + Send + Sync>> {
-        &self.0.attachment
+    /// What [`Device::import_pool`] was given.
+    pub fn source(&self) -> Option<u128> {
+        self.0.source
     }
 
     fn runtime(&self) -> &Runtime {

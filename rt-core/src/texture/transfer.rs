@@ -14,6 +14,11 @@ impl Layout {
         Pitched { address: self.address, row_pitch: self.row_pitch, slice_pitch: self.slice_pitch }
     }
 
+    /// Its size, for a [`Transfer`].
+    pub fn extent(&self) -> Extent {
+        Extent::new(self.width * self.element_bytes, self.height, self.depth)
+    }
+
     /// The number of elements.
     fn elements(&self) -> usize {
         self.width * self.height * self.depth
@@ -24,7 +29,7 @@ impl Layout {
         let address = GpuAddress::new(values.expose_provenance() as u64);
         let row_pitch = self.width * self.element_bytes;
         let rows = Pitched { address, row_pitch, slice_pitch: row_pitch * self.height };
-        (rows, Extent::new(row_pitch, self.height, self.depth))
+        (rows, self.extent())
     }
 }
 
@@ -50,7 +55,7 @@ impl Stream {
         let (rows, extent) = layout.packed(values.as_mut_ptr());
         let copy = Transfer::copy_box(rows, layout.pitched(), extent)?;
         // SAFETY: the vector outlives the copy, and any bytes are a `T`.
-        unsafe { self.prepare(&copy)?.finish() }?;
+        unsafe { self.read_to_borrowed(copy) }?;
         Ok(values)
     }
 

@@ -1,12 +1,8 @@
 //! Who may use a mapping.
 
-use super::region::Mapping;
+use super::region::{Mapping, Mappings, whole};
 use crate::{Device, Error, MemoryKind, Result, Runtime, memory};
-use alloc::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    vec::Vec,
-};
+use alloc::{sync::Arc, vec::Vec};
 use amdgpu_pm4::GpuAddress;
 use kfd::{Gpu, vmm};
 
@@ -47,56 +43,53 @@ impl From<&Device> for Accessor {
 }
 
 /// An [`Accessor`] that does not keep the runtime alive.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Who {
     Device(usize),
     Host,
 }
 
+/// Each of them once. A machine has few.
+pub(super) fn distinct(all: impl Iterator<Item = Who>) -> Vec<Who> {
+    let mut seen = Vec::new();
+    for who in all {
+        if !seen.contains(&who) {
+            seen.push(who);
+        }
+    }
+    seen
+}
+
 impl Mapping {
     /// `gpu` is that of `who`, if it is a device. A failure leaves it no access.
     fn grant(&mut self, who: Who, gpu: Option<&Arc<Gpu>>, access: Access) -> Result<()> {
-        self.grants.remove(&who);
+        self.grants.retain(|grant| grant.0 != who);
         let mapped = match gpu {
             _ if access == Access::None => return Ok(()),
             Some(gpu) => vmm::Mapping::on_gpu(gpu, &self.window, access == Access::ReadWrite),
             // SAFETY: mappings do not overlap, and this one has no grant for the CPU now.
             None => unsafe { vmm::Mapping::on_cpu(&self.window) },
         };
-        self.grants.insert(who, (access, mapped?));
+        self.grants.push((who, access, mapped?));
         Ok(())
     }
 }
 
 /// One accessor's change to one of some mappings.
 struct Change {
-    mapping: usize,
+    /// Its start.
+    mapping: u64,
     who: Who,
     before: Access,
     after: Access,
-}
-
-fn changes(mappings: &[&mut Mapping], grants: &BTreeMap<Who, Access>) -> Result<Vec<Change>> {
-    let to_one = |mapping: usize| {
-        let change = move |(&who, &after)| Change {
-            mapping,
-            who,
-            before: mappings[mapping].access(who),
-            after,
-        };
-        grants.iter().map(change).filter(|change| change.before != change.after)
-    };
-    let mut changes = Vec::new();
-    changes.try_reserve_exact(mappings.len() * grants.len())?;
-    changes.extend((0..mappings.len()).flat_map(to_one));
-    Ok(changes)
 }
 
 impl Runtime {
     /// Sets what each accessor may do with some whole mappings, which lie end to end. Others keep
     /// what they have. It first waits for any GPU that is to have different access than it has.
     ///
-    /// The CPU cannot be given read-only access, nor any to VRAM behind a small BAR.
+    /// The CPU cannot be given read-only access, nor any to VRAM behind a small BAR, or to a
+    /// mapping that leaves out the start of its memory.
     pub fn set_access<A: Clone + Into<Accessor>>(
         &self,
         address: GpuAddress,
@@ -105,41 +98,64 @@ impl Runtime {
     ) -> Result<()> {
         self.check()?;
         let reserved = self.reserved_at(address)?;
-        let mut wanted = BTreeMap::new();
-        for (who, access) in grants {
-            wanted.insert(self.who(who.clone().into())?, *access);
+        let mut wanted = Vec::new();
+        for (accessor, access) in grants {
+            let who = self.who(accessor.clone().into())?;
+            wanted.retain(|&(earlier, _)| earlier != who);
+            wanted.push((who, *access));
         }
-        let plan = |mappings: &[&mut Mapping]| -> Result<_> {
-            let planned = changes(mappings, &wanted)?;
-            planned.iter().try_for_each(|it| self.check_change(mappings[it.mapping], it))?;
-            Ok(planned)
-        };
-
-        let planned = reserved.with_whole(address, bytes, |mappings| plan(mappings))?;
-        let had_access =
-            |who: &Who| planned.iter().any(|it| it.who == *who && it.before != Access::None);
-        self.wait_for_accessors(wanted.keys().copied().filter(had_access).collect())?;
+        let planned = self.plan(&whole(&reserved.mappings.lock(), address, bytes)?, &wanted)?;
+        let users = planned.iter().filter(|change| change.before != Access::None);
+        self.wait_for_accessors(&distinct(users.map(|change| change.who)))?;
         // Another thread may have made changes during the wait.
-        reserved.with_whole(address, bytes, |mappings| self.apply(&plan(mappings)?, mappings))
+        let mappings = &mut *reserved.mappings.lock();
+        let changes = self.plan(&whole(mappings, address, bytes)?, &wanted)?;
+        let undo = |mappings| _ = self.apply(&changes, mappings, |change| change.before);
+        self.apply(&changes, mappings, |change| change.after).inspect_err(|_| undo(mappings))
     }
 
-    /// Makes all of the changes, or none.
-    fn apply(&self, changes: &[Change], mappings: &mut [&mut Mapping]) -> Result<()> {
-        let mut gpus = BTreeMap::new();
-        for change in changes {
-            if let Who::Device(index) = change.who {
-                gpus.insert(change.who, self.device(index)?.gpu()?.clone());
+    /// The changes that are wanted, if all of them can be made.
+    fn plan(&self, mappings: &[&Mapping], wanted: &[(Who, Access)]) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        changes.try_reserve_exact(mappings.len() * wanted.len())?;
+        for mapping in mappings {
+            for &(who, after) in wanted.iter().filter(|it| mapping.access(it.0) != it.1) {
+                let change = Change {
+                    mapping: mapping.start().get(),
+                    who,
+                    before: mapping.access(who),
+                    after,
+                };
+                self.check_change(mapping, &change)?;
+                changes.push(change);
             }
         }
-        let mut set = |pick: fn(&Change) -> Access| -> Result<()> {
-            for change @ &Change { mapping, who, .. } in changes {
-                if mappings[mapping].access(who) != pick(change) {
-                    mappings[mapping].grant(who, gpus.get(&who), pick(change))?;
-                }
+        Ok(changes)
+    }
+
+    /// Gives each accessor the access at one end of its change.
+    fn apply(
+        &self,
+        changes: &[Change],
+        mappings: &mut Mappings,
+        end: fn(&Change) -> Access,
+    ) -> Result<()> {
+        for change in changes {
+            let mapping =
+                mappings.get_mut(change.mapping).expect("changes are planned under the same lock");
+            if mapping.access(change.who) != end(change) {
+                mapping.grant(change.who, self.gpu_of(change.who)?.as_ref(), end(change))?;
             }
-            Ok(gpus.values().try_for_each(vmm::settle)?)
-        };
-        set(|change| change.after).inspect_err(|_| _ = set(|change| change.before))
+        }
+        for who in distinct(changes.iter().map(|change| change.who)) {
+            self.gpu_of(who)?.as_ref().map_or(Ok(()), vmm::settle)?;
+        }
+        Ok(())
+    }
+
+    fn gpu_of(&self, who: Who) -> Result<Option<Arc<Gpu>>> {
+        let Who::Device(index) = who else { return Ok(None) };
+        Ok(Some(self.device(index)?.gpu()?.clone()))
     }
 
     /// What `accessor` may do with the mapping that holds `address`.
@@ -161,7 +177,12 @@ impl Runtime {
             Who::Host if change.after == Access::Read => {
                 Err(Error::Unsupported("the host cannot be given read-only access"))
             }
-            _ if change.after == Access::None || class.kind == MemoryKind::Pinned => Ok(()),
+            _ if change.after == Access::None => Ok(()),
+            // A render node maps a buffer only from its start (M2).
+            Who::Host if mapping.window.memory_offset != 0 => {
+                Err(Error::Unsupported("the host can map physical memory only from its start"))
+            }
+            _ if class.kind == MemoryKind::Pinned => Ok(()),
             Who::Host if !owner.local_memory()?.large_bar => {
                 Err(Error::Unsupported("the host cannot reach a GPU's memory through a small BAR"))
             }
@@ -170,20 +191,11 @@ impl Runtime {
         }
     }
 
-    pub(super) fn wait_for_accessors(&self, accessors: BTreeSet<Who>) -> Result<()> {
-        accessors.into_iter().try_for_each(|who| match who {
+    pub(super) fn wait_for_accessors(&self, accessors: &[Who]) -> Result<()> {
+        accessors.iter().try_for_each(|&who| match who {
             Who::Device(index) => self.device(index)?.synchronize(),
             // Any stream may have a copy that the CPU is to make.
             Who::Host => self.synchronize(),
         })
-    }
-}
-
-impl Device {
-    /// Refuses a device whose memory this one cannot map (M5).
-    pub(crate) fn check_reaches(&self, owner: &Device) -> Result<()> {
-        let reaches = self == owner || self.try_link_to(owner)?.is_some();
-        let unlinked = Error::NoPeerAccess { device: self.index(), peer: owner.index() };
-        reaches.then_some(()).ok_or(unlinked)
     }
 }

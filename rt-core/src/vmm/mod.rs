@@ -25,11 +25,12 @@ pub use access::{Access, Accessor};
 pub use physical::PhysicalMemory;
 
 use crate::{Error, Result, Runtime};
+use access::distinct;
 use alloc::sync::Arc;
 use amdgpu_pm4::GpuAddress;
 use core::ops::Range;
 use kfd::vmm::{Addresses, Window};
-use region::Reserved;
+use region::{Mapping, Reserved, whole};
 
 /// What sizes and offsets are multiples of.
 pub const GRANULARITY: usize = kfd::PAGE_SIZE;
@@ -104,9 +105,9 @@ impl AddressRange {
 
 impl Drop for AddressRange {
     fn drop(&mut self) {
-        let users = self.reserved.mappings.lock().values().flat_map(|it| it.accessors()).collect();
+        let users = distinct(self.reserved.mappings.lock().values().flat_map(Mapping::accessors));
         // After a failure the mappings stay until the runtime goes.
-        if self.runtime.wait_for_accessors(users).is_ok() {
+        if self.runtime.wait_for_accessors(&users).is_ok() {
             self.runtime.remove_region(self.address());
         }
     }
@@ -155,10 +156,13 @@ impl Runtime {
     ///
     /// They are not used again.
     pub unsafe fn unmap(&self, address: GpuAddress, bytes: usize) -> Result<()> {
-        let users = self.reserved_at(address)?.with_whole(address, bytes, |mappings| {
-            Ok(mappings.iter().flat_map(|mapping| mapping.accessors()).collect())
-        })?;
-        self.wait_for_accessors(users)?;
+        let reserved = self.reserved_at(address)?;
+        let users = distinct(
+            whole(&reserved.mappings.lock(), address, bytes)?
+                .into_iter()
+                .flat_map(Mapping::accessors),
+        );
+        self.wait_for_accessors(&users)?;
         // SAFETY: no GPU is using them, and the caller gives them up.
         unsafe { self.unmap_idle(address, bytes) }
     }

@@ -5,8 +5,8 @@ use crate::{Backing, Device, Error, MemoryClass, MemoryKind, Result, Runtime};
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kfd::{
-    Errno, Fd, Placement,
-    dmabuf::{DmaBuf, DmaBufInfo},
+    Fd, Placement,
+    dmabuf::DmaBuf,
     vmm::{DRIVER_VERSION, Memory},
 };
 
@@ -70,14 +70,10 @@ impl Device {
         runtime.check_virtual_memory()?;
         check_size(bytes)?;
         let (kind, placement) = match backing {
-            Backing::Device => (MemoryKind::Device, self.local_placement()?),
+            Backing::Device | Backing::Uncached => {
+                (MemoryKind::Device, self.placement_of(backing)?)
+            }
             Backing::Pinned => (MemoryKind::Pinned, Placement::Host),
-            Backing::Uncached if self.local_memory()?.large_bar => {
-                (MemoryKind::Device, Placement::UncachedVram)
-            }
-            Backing::Uncached => {
-                return Err(Error::Unsupported("uncached memory needs a large BAR"));
-            }
             _ => return Err(Error::Unsupported("physical memory is plain, uncached or pinned")),
         };
         let gpu = self.gpu()?;
@@ -103,15 +99,14 @@ impl Runtime {
     /// The memory behind a descriptor from [`PhysicalMemory::export`], which stays the caller's.
     pub fn import_physical(&self, descriptor: Fd, tag: u32) -> Result<PhysicalMemory> {
         self.check_virtual_memory()?;
-        let info = match DmaBufInfo::of(&self.0.driver, descriptor) {
-            Err(error) if [Errno::EINVAL, Errno::EBADF].contains(&error.errno) => {
-                return Err(Error::Invalid("the descriptor is not that of an AMD GPU's memory"));
-            }
-            info => info?,
+        let info = self.describe_dmabuf(descriptor)?;
+        let device = match self.device_with_id(info.gpu_id) {
+            Some(device) => device,
+            // Any GPU can take host memory, for which the driver may name the machine's first
+            // (linux: `kfd_ioctl_get_dmabuf_info`).
+            None if !info.in_vram => self.device(0)?,
+            None => return Err(Error::Invalid("the memory's GPU is hidden from this process")),
         };
-        let device = self.devices().find(|device| device.node().gpu_id == info.gpu_id);
-        let device =
-            device.ok_or(Error::Invalid("the memory's GPU is hidden from this process"))?;
         // An APU's own memory is the host's to the driver (M5).
         let is_local = info.in_vram || device.properties()?.integrated;
         let kind = if is_local { MemoryKind::Device } else { MemoryKind::Pinned };

@@ -5,7 +5,8 @@ use crate::{
     Allocation, Device, Error, MemoryKind, Origin, Result, Runtime,
     memory::{self, Place, Region},
 };
-use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
+use alloc::{sync::Arc, vec::Vec};
+use allocator::OrderedMap;
 use amdgpu_pm4::GpuAddress;
 use kfd::{
     Host, Mutex,
@@ -19,11 +20,11 @@ pub(super) struct Reserved {
     pub addresses: Arc<Addresses>,
 }
 
-type Mappings = BTreeMap<GpuAddress, Mapping>;
+pub(super) type Mappings = OrderedMap<Mapping>;
 
 pub(super) struct Mapping {
     /// Nothing is in the page tables of those that have no access.
-    pub grants: BTreeMap<Who, (Access, kfd::vmm::Mapping)>,
+    pub grants: Vec<(Who, Access, kfd::vmm::Mapping)>,
     pub window: Window,
     pub memory: PhysicalMemory,
 }
@@ -38,16 +39,16 @@ impl Mapping {
     }
 
     pub fn access(&self, who: Who) -> Access {
-        self.grants.get(&who).map_or(Access::None, |grant| grant.0)
+        self.grants.iter().find(|grant| grant.0 == who).map_or(Access::None, |grant| grant.1)
     }
 
     pub fn accessors(&self) -> impl Iterator<Item = Who> {
-        self.grants.keys().copied()
+        self.grants.iter().map(|grant| grant.0)
     }
 }
 
 fn holder(mappings: &Mappings, address: GpuAddress) -> Result<&Mapping> {
-    let below = mappings.range(..=address).next_back().map(|(_, mapping)| mapping);
+    let below = mappings.at_or_below(address.get()).map(|(_, mapping)| mapping);
     below.filter(|mapping| address < mapping.end()).ok_or(Error::NotAllocated(address))
 }
 
@@ -55,7 +56,7 @@ fn holder(mappings: &Mappings, address: GpuAddress) -> Result<&Mapping> {
 fn span(mappings: &Mappings, address: GpuAddress, bytes: usize) -> Result<Vec<&Mapping>> {
     let mut reached = holder(mappings, address)?.start();
     let mut spanned = Vec::new();
-    for (_, mapping) in mappings.range(reached..) {
+    for (_, mapping) in mappings.iter_from(reached.get()) {
         if mapping.start() != reached {
             break;
         }
@@ -69,34 +70,41 @@ fn span(mappings: &Mappings, address: GpuAddress, bytes: usize) -> Result<Vec<&M
     Err(Error::Overrun { address, bytes, available: (reached - address) as usize })
 }
 
-/// The end of a range that is exactly some mappings.
-fn end_of_whole(mappings: &Mappings, address: GpuAddress, bytes: usize) -> Result<GpuAddress> {
-    let (spanned, end) = (span(mappings, address, bytes)?, address + bytes as u64);
-    let is_whole = spanned[0].start() == address && spanned[spanned.len() - 1].end() == end;
-    is_whole.then_some(end).ok_or(Error::Invalid("the range starts or ends inside a mapping"))
+/// The mappings that a range consists of.
+pub(super) fn whole(
+    mappings: &Mappings,
+    address: GpuAddress,
+    bytes: usize,
+) -> Result<Vec<&Mapping>> {
+    let spanned = span(mappings, address, bytes)?;
+    let is_whole =
+        spanned[0].start() == address && spanned[spanned.len() - 1].end() == address + bytes as u64;
+    is_whole.then_some(spanned).ok_or(Error::Invalid("the range starts or ends inside a mapping"))
 }
 
 impl Reserved {
     pub fn new(host: &Arc<dyn Host>, addresses: Arc<Addresses>) -> Self {
-        Self { mappings: Mutex::new(host, BTreeMap::new()), addresses }
+        Self { mappings: Mutex::new(host, Mappings::new()), addresses }
     }
 
     pub fn insert(&self, memory: PhysicalMemory, window: Window) -> Result<()> {
-        let new = Mapping { grants: BTreeMap::new(), window, memory };
+        let new = Mapping { grants: Vec::new(), window, memory };
         let mut mappings = self.mappings.lock();
-        let below = mappings.range(..new.end()).next_back();
+        let below = mappings.at_or_below(new.end().get() - 1);
         if below.is_some_and(|(_, other)| other.end() > new.start()) {
             return Err(Error::Invalid("part of the range is mapped already"));
         }
-        mappings.insert(new.start(), new);
+        mappings.insert(new.start().get(), new);
         Ok(())
     }
 
     pub fn remove(&self, runtime: &Runtime, address: GpuAddress, bytes: usize) -> Result<()> {
         let mut mappings = self.mappings.lock();
-        let end = end_of_whole(&mappings, address, bytes)?;
-        let removed = mappings.extract_if(address..end, |_, _| true);
-        removed.for_each(|(start, _)| runtime.forget_allocation(start));
+        whole(&mappings, address, bytes)?;
+        while let Some((_, mapping)) = mappings.pop_in(address.get()..address.get() + bytes as u64)
+        {
+            runtime.forget_allocation(mapping.start());
+        }
         Ok(())
     }
 
@@ -107,21 +115,6 @@ impl Reserved {
         read: impl FnOnce(&Mapping) -> R,
     ) -> Result<R> {
         holder(&self.mappings.lock(), address).map(read)
-    }
-
-    /// Uses the mappings that a range consists of.
-    pub fn with_whole<R>(
-        &self,
-        address: GpuAddress,
-        bytes: usize,
-        use_them: impl FnOnce(&mut [&mut Mapping]) -> Result<R>,
-    ) -> Result<R> {
-        let mut mappings = self.mappings.lock();
-        let end = end_of_whole(&mappings, address, bytes)?;
-        let mut whole = Vec::new();
-        whole.try_reserve_exact(mappings.range(address..end).count())?;
-        whole.extend(mappings.range_mut(address..end).map(|(_, mapping)| mapping));
-        use_them(&mut whole)
     }
 }
 

@@ -19,6 +19,7 @@ mod resources;
 mod rig;
 mod schedule;
 mod scratch;
+mod semaphores;
 mod services;
 mod streams;
 mod stress;

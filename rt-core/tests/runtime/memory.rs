@@ -98,14 +98,73 @@ fn pinned_memory_reaches_a_gpu_that_is_activated_later() {
 #[test]
 fn the_host_reaches_fine_grained_memory_through_a_large_bar() {
     on(&["gfx90a", "gfx1100"], |rig| {
-        let (stream, word) = (rig.device.stream(), rig.device.allocate_fine_grained(0, 4).unwrap());
+        let (stream, word) =
+            (rig.device.stream(), rig.device.allocate_in(Backing::FineGrained, 0, 4).unwrap());
         rig.store(&stream, word, 7);
         stream.synchronize().unwrap();
         assert_eq!(unsafe { (word.get() as *const u32).read_volatile() }, 7);
         assert_eq!(unsafe { rig.runtime.free(word) }, Ok(()));
     });
-    let refused = Rig::of("gfx1100,small-bar").device.allocate_fine_grained(0, 4);
-    assert_eq!(refused, Err(Error::OutOfMemory { bytes: 4 }));
+}
+
+#[test]
+fn a_small_bar_has_fine_grained_memory_too() {
+    on(&["gfx1100,small-bar", "gfx942,small-bar"], |rig| {
+        for backing in [Backing::FineGrained, Backing::Uncached] {
+            let (stream, address) =
+                (rig.device.stream(), rig.device.allocate_in(backing, 0, 8).unwrap());
+            crate::vmm::write(&stream, address, &[1; 8]).unwrap();
+            rig.store(&stream, address, 7);
+            assert_eq!(crate::vmm::read(&stream, address, 8).unwrap(), [7, 0, 0, 0, 1, 1, 1, 1]);
+        }
+    });
+}
+
+#[test]
+fn uncached_pinned_memory_is_asked_of_the_driver() {
+    let rig = Rig::new(sim_device::Config { trace: true, ..config("gfx950", None) });
+    let start = rig.device.allocate_in(Backing::PinnedUncached, 0, 2 << 20).unwrap();
+    let flags = rig.host.take_trace().into_iter().find_map(|record| match record {
+        sim_device::Record::Allocate { address, flags, .. } if address == start.get() => {
+            Some(flags)
+        }
+        _ => None,
+    });
+    assert_ne!(flags.unwrap() & kfd::uapi::KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED, 0);
+    assert_eq!(rig.runtime.find(start).unwrap().class.kind, MemoryKind::Pinned);
+}
+
+#[test]
+fn pinned_memory_outgrows_the_drivers_half_of_the_ram() {
+    let (rig, half) = (Rig::of("gfx1100"), 32 << 30);
+    rig.device.allocate(MemoryKind::Pinned, 0, half - (64 << 20)).unwrap();
+    assert_eq!(rig.host.usage().userptr_bytes, 0);
+    let (stream, more) =
+        (rig.device.stream(), rig.device.allocate(MemoryKind::Pinned, 0, 128 << 20).unwrap());
+    assert_eq!(rig.host.usage().userptr_bytes, 128 << 20);
+    rig.store(&stream, more, 7);
+    stream.synchronize().unwrap();
+    assert_eq!(unsafe { pointer(more).read() }, 7);
+}
+
+#[test]
+fn a_read_that_has_failed_writes_nothing_later() {
+    let rig = Rig::of("gfx1100+gfx1100");
+    let (stream, other) = (rig.device.stream(), rig.runtime.device(1).unwrap());
+    let buffer = stream.upload(&[7u8; 100]).unwrap();
+    let mut pinned = stream.read_pinned(&buffer, rig.device.alloc_pinned(100).unwrap()).unwrap();
+    assert_eq!(*pinned, [7; 100]);
+    pinned.fill(0);
+
+    // The other GPU's fault ends the wait, while this one has yet to reach the copy.
+    let (gate, store) =
+        (rig.gate(&stream), unsafe { other.load(KERNELS) }.unwrap().kernel("store").unwrap());
+    unsafe { other.stream().launch(&store, rt_core::Shape::new(1, 1), (0x1234_5000u64, 1u32)) }
+        .unwrap();
+    assert!(matches!(stream.read(&buffer, &mut pinned), Err(Error::Failed(_))));
+    gate.open();
+    rig.host.settle();
+    assert_eq!(*pinned, [0; 100]);
 }
 
 #[test]

@@ -93,6 +93,41 @@ fn a_mapping_is_its_backing_devices_memory_with_or_without_a_link() {
 }
 
 #[test]
+fn the_host_maps_physical_memory_only_from_its_start() {
+    let rig = Rig::of("gfx1100");
+    let (range, memory) = (
+        rig.runtime.reserve(2 * PAGE, 0).unwrap(),
+        rig.device.create_physical(2 * PAGE, 0).unwrap(),
+    );
+    let grant = |offset: usize| {
+        range.map_part(offset, &memory, offset..offset + PAGE).unwrap();
+        rig.runtime.set_access(
+            range.address() + offset as u64,
+            PAGE,
+            &[(Accessor::Host, Access::ReadWrite)],
+        )
+    };
+    assert_eq!(grant(0), Ok(()));
+    assert!(matches!(grant(PAGE), Err(Error::Unsupported(_))));
+}
+
+#[test]
+fn physical_host_memory_does_not_collide_with_a_low_heap() {
+    use rt_core::Host;
+    // Where a program that is not position-independent has its heap.
+    let (rig, heap) = (Rig::of("gfx1100"), std::ptr::NonNull::new(0x80_0000 as *mut u8).unwrap());
+    rig.host.reserve_at(heap, PAGE).unwrap();
+    unsafe { rig.host.map_pages(heap, PAGE, None) }.unwrap();
+    unsafe { rig.device.pin(heap, PAGE, 0) }.unwrap();
+    assert_eq!(
+        rig.device.create_physical_in(Backing::Pinned, 16 << 20, 0).map(|it| it.bytes()),
+        Ok(16 << 20)
+    );
+    rig.runtime.unpin(heap).unwrap();
+    unsafe { rig.host.release(heap, PAGE) };
+}
+
+#[test]
 fn the_host_can_be_given_access() {
     on(&["gfx1100", "gfx1151"], |rig| {
         for (backing, kind) in

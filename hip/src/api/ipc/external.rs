@@ -4,7 +4,7 @@ use super::{failed, memory::descriptor};
 use crate::api::memory::address_of;
 use crate::handles::{Kind, Table};
 use crate::process::{current_device, process};
-use crate::{Out, Result, types::*};
+use crate::{Out, Result, boundary::given, types::*};
 use core::ffi::{c_int, c_uint, c_ulonglong, c_void};
 use rt_core::ipc::Extent;
 use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, OwnedFd};
@@ -15,10 +15,6 @@ struct ExternalMemory {
 }
 
 static EXTERNAL: Table<ExternalMemory> = Table::new(Kind::ExternalMemory);
-
-fn described<T>(description: Option<&T>) -> Result<&T> {
-    description.ok_or_else(|| hipErrorInvalidValue.because("the description is null"))
-}
 
 export!(
     /// Gives a new dma-buf descriptor that starts with a range of device memory.
@@ -40,10 +36,7 @@ export!(
         let address = address_of(pointer);
         let found = runtime.find(address).ok_or(rt_core::Error::NotAllocated(address))?;
         let skipped = (address - found.address) as usize;
-        let available = found.bytes - skipped;
-        if bytes > available {
-            return Err(rt_core::Error::Overrun { address, bytes, available }.into());
-        }
+        found.check_extent(address, bytes)?;
         let export = runtime.export(address)?;
         // The call has no way to report an offset, and without it the caller would use other bytes.
         if let offset @ 1.. = export.extent.offset + skipped {
@@ -64,7 +57,7 @@ export!(
     ) -> Result {
         let (runtime, memory) = (&process()?.runtime, memory.required()?);
         let &hipExternalMemoryHandleDesc { r#type: kind, handle, size, flags, .. } =
-            described(description)?;
+            given(description, "the description")?;
         require!(flags & !hipExternalMemoryDedicated == 0, "{flags:#x} is not a set of flags");
         require!(
             kind == hipExternalMemoryHandleTypeOpaqueFd,
@@ -88,7 +81,8 @@ export!(
         description: Option<&hipExternalMemoryBufferDesc>,
     ) -> Result {
         let (device, pointer) = (current_device()?, pointer.required()?);
-        let &hipExternalMemoryBufferDesc { offset, size, flags, .. } = described(description)?;
+        let &hipExternalMemoryBufferDesc { offset, size, flags, .. } =
+            given(description, "the description")?;
         let memory = EXTERNAL.get(memory.0).map_err(|e| e.with_code(hipErrorInvalidValue))?;
         require!(flags == 0, "the flags are {flags:#x}, and must be 0");
         require!(

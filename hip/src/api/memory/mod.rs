@@ -58,7 +58,7 @@ fn allocate_pitched(
         .map(|()| pitch)
 }
 
-/// All pinned memory is portable, mapped and coherent, which is the most that the flags ask for.
+/// All pinned memory is portable, mapped and coherent, whether or not the flags ask for that.
 fn allocate_pinned(out: Out<*mut c_void>, bytes: usize, flags: c_uint) -> Result {
     let out = cleared(out)?;
     const COHERENCE: c_uint = hipHostMallocCoherent | hipHostMallocNonCoherent;
@@ -70,8 +70,12 @@ fn allocate_pinned(out: Out<*mut c_void>, bytes: usize, flags: c_uint) -> Result
         | hipHostMallocNumaUser;
     require!(flags & !KNOWN == 0, "{flags:#x} is not a set of hipHostMalloc flags");
     require!(flags & COHERENCE != COHERENCE, "memory cannot be both coherent and non-coherent");
-    let by_policy = flags & hipHostMallocNumaUser != 0;
-    allocate(out, if by_policy { Backing::PinnedByPolicy } else { Backing::Pinned }, flags, bytes)
+    let backing = match flags {
+        _ if flags & hipHostMallocUncached != 0 => Backing::PinnedUncached,
+        _ if flags & hipHostMallocNumaUser != 0 => Backing::PinnedByPolicy,
+        _ => Backing::Pinned,
+    };
+    allocate(out, backing, flags, bytes)
 }
 
 #[inline(always)]
@@ -192,7 +196,7 @@ export!(
         free(pointer)
     }
 
-    /// Pins the program's own memory. Kernels need [`hipHostGetDevicePointer`] to reach it.
+    /// Pins the program's own memory. Without SVM, kernels need [`hipHostGetDevicePointer`].
     fn hipHostRegister(pointer: *mut u8, bytes: usize, flags: c_uint) -> Result {
         // As with hipHostMalloc, it is always the most that these ask for.
         const KNOWN: c_uint = hipHostRegisterPortable

@@ -59,7 +59,7 @@ impl<'a> Target<'a> {
             let found = device.runtime().find(address);
             let found = found.ok_or(rt_core::Error::NotAllocated(address))?;
             let most = device.texture_limits()?.linear_bytes - lead;
-            res.width = most.min(found.bytes - (address - found.address) as usize);
+            res.width = most.min(found.bytes_from(address));
         }
         res.handle -= lead;
         res.width = res.width.saturating_add(if is_linear { lead } else { lead / element });

@@ -61,8 +61,7 @@ fn across_rows(
     ];
     // The parts could each lie in an allocation, and yet not in the same.
     if let Some(found) = stream.device().runtime().find(address_of(start)) {
-        let available = found.bytes - (address_of(start) - found.address) as usize;
-        require!(bytes <= available, "{bytes} bytes overrun an allocation that has {available}");
+        found.check_extent(address_of(start), bytes)?;
     }
     parts.iter().try_for_each(|part| part.check(stream.device()).map(drop))?;
     parts.iter().try_for_each(|part| submit(&stream, Mode::Blocking, part))

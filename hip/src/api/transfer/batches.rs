@@ -5,7 +5,7 @@ use super::{
     side::{Side, shared_element_bytes},
     submit,
 };
-use crate::{Out, Result, api::stream::resolve, types::*};
+use crate::{Out, Result, api::stream::resolve, boundary::list, types::*};
 use core::{
     ffi::{c_uint, c_ulonglong, c_void},
     ptr,
@@ -14,16 +14,6 @@ use rt_core::copy::{Extent, Residence};
 
 /// A copy of a batch, with its access order and its flags.
 type Item = (Request, c_uint, c_uint);
-
-/// # Safety
-///
-/// `start` is null, or valid for `count` elements.
-unsafe fn list<'a, T>(start: *const T, count: usize, what: &str) -> Result<&'a [T]> {
-    require!(!start.is_null(), "the list of {what} is null");
-    require!(count <= isize::MAX as usize / size_of::<T>(), "no list has {count} {what}");
-    // SAFETY: passed on to the caller.
-    Ok(unsafe { core::slice::from_raw_parts(start, count) })
-}
 
 /// `failed` gets the index of a copy that is refused.
 fn run(

@@ -6,10 +6,7 @@ use crate::{
     types::*,
 };
 use core::ffi::{c_int, c_void};
-use rt_core::{
-    copy::{Extent, Pitched},
-    texture::Layout,
-};
+use rt_core::copy::{Extent, Pitched};
 use zerocopy::FromZeros;
 
 /// The longest that `hipDeviceAttributeMaxPitch` allows.
@@ -37,10 +34,8 @@ pub(super) struct Side {
 impl Side {
     pub fn array(handle: hipArray_t) -> Result<Self> {
         require!(handle.0 != 0, "the array is null");
-        let Layout { address, element_bytes, width, height, depth, row_pitch, slice_pitch, .. } =
-            texture::layout(handle)?;
-        let rows = Pitched { address, row_pitch, slice_pitch };
-        let size = Extent::new(width * element_bytes, height, depth);
+        let layout = texture::layout(handle)?;
+        let (rows, size, element_bytes) = (layout.pitched(), layout.extent(), layout.element_bytes);
         let memory = Memory::Array { handle, rows, size, element_bytes };
         Ok(Self { memory, position: hipPos::new_zeroed() })
     }

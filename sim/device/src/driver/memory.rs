@@ -66,6 +66,7 @@ impl Call<'_> {
         }
         self.maybe_interrupted()?;
         self.common.close_unused_dmabufs();
+        self.check_apart_from_svm(args, size)?;
 
         let context = &self.process.contexts[gpu];
         let (buffer, offset) = if vram || has(KFD_IOC_ALLOC_MEM_FLAGS_GTT) {
@@ -91,6 +92,24 @@ impl Call<'_> {
         args.mmap_offset = offset;
         self.common.journal.record(|| Record::Allocate { gpu, address, size, flags });
         Ok(())
+    }
+
+    /// Neither a buffer's addresses nor its user pages may be SVM's. The simulator does not see the
+    /// `munmap` that ends a range, so it lets pass those that the client may have mapped anew.
+    fn check_apart_from_svm(&self, args: &AllocMemoryOfGpuArgs, size: u64) -> Answer {
+        let has = |flag| args.flags & flag != 0;
+        let start = match args.va_addr {
+            0 if !has(KFD_IOC_ALLOC_MEM_FLAGS_VRAM) => 0,
+            own if has(KFD_IOC_ALLOC_MEM_FLAGS_USERPTR) && own != args.mmap_offset => {
+                args.mmap_offset
+            }
+            _ => return Ok(()),
+        };
+        // A program may have advised on any memory, so this breaks no rule.
+        match self.process.svm.ranges.overlapping(start..start.saturating_add(size)).next() {
+            Some(_) => Err(Errno::EADDRINUSE.into()),
+            None => Ok(()),
+        }
     }
 
     fn allocate_in_file(
