@@ -4,7 +4,7 @@ use crate::{Options, Result, code::Processor, generation::Generation, visibility
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 use core::fmt;
 use kfd::{
-    Driver, Errno, RenderNode,
+    Driver, Errno, Lazy, RenderNode,
     topology::{self, Node},
 };
 
@@ -73,12 +73,29 @@ impl fmt::Display for Reasons<'_> {
 /// A GPU that can be used.
 pub(crate) struct Found {
     pub node: Node,
-    /// The render node of the first GPU, which most programs go on to use.
-    pub opened: Option<Arc<RenderNode>>,
+    render_node: Lazy<Arc<RenderNode>>,
     /// Follows the real chip.
     pub generation: &'static Generation,
     /// The chip whose code it is given.
     pub processor: Processor,
+}
+
+impl Found {
+    /// Its render node, which stays open from now on.
+    pub fn render_node(
+        &self,
+        driver: &Driver,
+    ) -> core::result::Result<&Arc<RenderNode>, Unavailable> {
+        self.render_node.get_or_make(|| self.open(driver))
+    }
+
+    /// This wakes the GPU and makes page tables (linux: amdgpu_driver_open_kms).
+    fn open(&self, driver: &Driver) -> core::result::Result<Arc<RenderNode>, Unavailable> {
+        RenderNode::open(driver, &self.node).map_err(|error| Unavailable::DeviceNode {
+            path: self.node.render_node(),
+            errno: error.errno,
+        })
+    }
 }
 
 /// The usable GPUs in the order of their indices, and why the others are not.
@@ -91,12 +108,20 @@ pub(crate) fn discover(
         match node {
             Ok(node) => {
                 let claim = read_override(options, node.index)?;
-                // A sandbox may refuse a node only when it is opened. So the first is, and once any
-                // GPU has been skipped all the rest are.
-                let must_open = found.is_empty() || !skipped.is_empty();
-                match examine(driver, node, claim, must_open) {
-                    Ok(gpu) if found.is_empty() => found.push(gpu),
-                    Ok(gpu) => found.push(Found { opened: None, ..gpu }),
+                let probe = |gpu: Found| {
+                    // A sandbox may refuse a node only when it is opened. So the first is, which most programs go
+                    // on to use, and once any GPU has been skipped all the rest are.
+                    if found.is_empty() {
+                        gpu.render_node(driver)?;
+                    } else if !skipped.is_empty()
+                        || !driver.host().may_open(&gpu.node.render_node())
+                    {
+                        gpu.open(driver)?;
+                    }
+                    Ok(gpu)
+                };
+                match examine(driver, node, claim).and_then(probe) {
+                    Ok(gpu) => found.push(gpu),
                     Err(reason) => skipped.push(reason.unless_shortage()?),
                 }
             }
@@ -152,7 +177,6 @@ fn examine(
     driver: &Driver,
     node: Node,
     claim: Option<(String, Processor)>,
-    must_open: bool,
 ) -> core::result::Result<Found, Unavailable> {
     let version = node.gfx_target_version;
     let (Some(generation), Some(real)) =
@@ -168,16 +192,5 @@ fn examine(
         Some((_, claimed)) => claimed,
         None => real,
     };
-    // Opening a render node wakes its GPU and makes page tables (linux: amdgpu_driver_open_kms).
-    let opens = must_open || !driver.host().may_open(&node.render_node());
-    let opened = opens.then(|| open_render_node(driver, &node)).transpose()?;
-    Ok(Found { node, opened, generation, processor })
-}
-
-pub(crate) fn open_render_node(
-    driver: &Driver,
-    node: &Node,
-) -> core::result::Result<Arc<RenderNode>, Unavailable> {
-    RenderNode::open(driver, node)
-        .map_err(|error| Unavailable::DeviceNode { path: node.render_node(), errno: error.errno })
+    Ok(Found { node, render_node: Lazy::new(driver.host()), generation, processor })
 }

@@ -6,7 +6,7 @@ mod limits;
 use crate::{
     Error, Properties, Result, Runtime, Stream, StreamOptions,
     code::Target,
-    discovery::{Found, open_render_node},
+    discovery::Found,
     generation::Generation,
     queue::{ComputeQueue, Purpose},
     stream::{self, Activity, Class},
@@ -35,7 +35,7 @@ pub(crate) struct DeviceState {
     index: usize,
     found: Found,
     target: Target,
-    render_node: Lazy<Arc<RenderNode>>,
+
     active: Lazy<Box<Active>>,
     activity: Arc<Activity>,
     null_stream: Arc<stream::Inner>,
@@ -55,7 +55,7 @@ impl DeviceState {
             index,
             target: Target::of_gpu(found.processor, sramecc, xnack),
             found,
-            render_node: Lazy::new(host),
+
             active: Lazy::new(host),
             null_stream: stream::Inner::new(host, activity.clone(), Class::Null, null_options),
             activity,
@@ -195,11 +195,7 @@ impl Device {
     }
 
     pub(crate) fn render_node(&self) -> Result<&Arc<RenderNode>> {
-        if let Some(opened) = &self.state.found.opened {
-            return Ok(opened);
-        }
-        let open = || open_render_node(&self.runtime.0.driver, self.node());
-        let opened = self.state.render_node.get_or_make(open);
+        let opened = self.state.found.render_node(&self.runtime.0.driver);
         opened.or_else(|reason| Err(Error::NoDevice([reason.unless_shortage()?].into())))
     }
 
