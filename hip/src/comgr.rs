@@ -12,9 +12,12 @@ use std::{ffi::CString, ptr};
 /// AMD's own packages leave their folder out of the loader's path.
 const PATHS: [&str; 2] = ["libamd_comgr.so.3", "/opt/rocm/lib/libamd_comgr.so.3"];
 const MAX_LOG_CHARS: usize = 1000;
+use std::sync::Arc;
 
 /// A failure is its description.
 type Result<T> = core::result::Result<T, String>;
+/// What comgr made, if there was memory for a copy.
+pub type Output = core::result::Result<Vec<u8>, std::collections::TryReserveError>;
 
 #[derive(Clone, Copy)]
 #[repr(u32)]
@@ -115,12 +118,17 @@ impl Comgr {
     }
 
     /// Returns a code object.
-    pub fn compile(&self, spirv: &[u8], target: Target) -> Result<Vec<u8>> {
+    pub fn compile(&self, spirv: &[u8], target: Target) -> Result<Output> {
         self.build(&[spirv], target, &[(Action::CompileSpirvToRelocatable, &[])])
     }
 
     /// Returns one code object for modules that may call each other. `options` are clang's.
-    pub fn link(&self, spirv: &[Vec<u8>], target: Target, options: &[CString]) -> Result<Vec<u8>> {
+    pub fn link(
+        &self,
+        spirv: &[Arc<Vec<u8>>],
+        target: Target,
+        options: &[CString],
+    ) -> Result<Output> {
         let options = options.iter().map(|option| option.as_ptr());
         let options: Vec<_> = [c"-O3".as_ptr()].into_iter().chain(options).collect();
         let steps = [
@@ -128,11 +136,11 @@ impl Comgr {
             (Action::LinkBitcode, &[]),
             (Action::BitcodeToRelocatable, &options),
         ];
-        self.build(&spirv.iter().map(Vec::as_slice).collect::<Vec<_>>(), target, &steps)
+        self.build(&spirv.iter().map(|it| it.as_slice()).collect::<Vec<_>>(), target, &steps)
     }
 
     /// Takes SPIR-V through steps that end in relocatable code, and links that.
-    fn build(&self, spirv: &[&[u8]], target: Target, steps: &[Step]) -> Result<Vec<u8>> {
+    fn build(&self, spirv: &[&[u8]], target: Target, steps: &[Step]) -> Result<Output> {
         let isa = CString::new(format!("amdgcn-amd-amdhsa--{target}")).expect("it holds no NUL");
         let mut data = self.set_of_spirv(spirv)?;
         for &step in steps.iter().chain(&[(Action::LinkRelocatableToExecutable, &[][..])]) {
@@ -177,21 +185,25 @@ impl Comgr {
             call!(self.do_action(action, info.0, inputs.0, outputs.0))
         };
         outcome.map_err(|failure| {
-            let log = self.contents(&outputs, Kind::Log).unwrap_or_default();
+            let log =
+                self.contents(&outputs, Kind::Log).ok().and_then(Output::ok).unwrap_or_default();
             if log.is_empty() { failure } else { format!("comgr says \"{}\"", one_line(&log)) }
         })?;
         Ok(outputs)
     }
 
     /// The bytes of the first piece of data of this kind.
-    fn contents(&self, set: &Owned, kind: Kind) -> Result<Vec<u8>> {
+    fn contents(&self, set: &Owned, kind: Kind) -> Result<Output> {
         // SAFETY: the handles are live, and the buffer has the length that is passed with it.
         unsafe {
             let first = |out| call!(self.action_data_get_data(set.0, kind, 0, out));
             let (data, mut len) = (own(self.release_data, first)?, 0);
             call!(self.get_data(data.0, &mut len, ptr::null_mut()))?;
-            let mut bytes = vec![0; len];
-            call!(self.get_data(data.0, &mut len, bytes.as_mut_ptr()))?;
+            let mut bytes = crate::fallible::with_capacity(len);
+            if let Ok(bytes) = &mut bytes {
+                bytes.resize(len, 0);
+                call!(self.get_data(data.0, &mut len, bytes.as_mut_ptr()))?;
+            }
             Ok(bytes)
         }
     }

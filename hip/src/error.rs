@@ -4,7 +4,7 @@ use crate::{abi::Abi, handles::lock, report, types::*};
 use core::fmt::Display;
 use rt_core::{Cause, LaunchError, code};
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, TryReserveError},
     sync::{LazyLock, Mutex},
 };
 
@@ -49,6 +49,13 @@ impl From<hipError_t> for Error {
     }
 }
 
+impl From<TryReserveError> for Error {
+    #[cold]
+    fn from(error: TryReserveError) -> Self {
+        rt_core::Error::from(error).into()
+    }
+}
+
 impl From<rt_core::Error> for Error {
     #[cold]
     fn from(error: rt_core::Error) -> Self {
@@ -58,7 +65,7 @@ impl From<rt_core::Error> for Error {
             NoDevice(_) => hipErrorNoDevice,
             NoSuchDevice { .. } => hipErrorInvalidDevice,
             Setting(_) | SecondRuntime(_) | Topology(_) => hipErrorNotInitialized,
-            OutOfMemory { .. } => hipErrorOutOfMemory,
+            OutOfMemory { .. } | OutOfHostMemory => hipErrorOutOfMemory,
             Driver(error) if error.errno == kfd::Errno::ENOMEM => hipErrorOutOfMemory,
             Driver(_) | NoThread => hipErrorOperatingSystem,
             Code(error) => match **error {
@@ -109,8 +116,9 @@ const MAX_CAUSES: usize = 50;
 impl Error {
     pub(crate) const UNKNOWN: Self = Self { code: hipErrorUnknown, cause: None };
 
+    /// A lack of memory keeps its own.
     pub(crate) fn with_code(self, code: hipError_t) -> Self {
-        Self { code, ..self }
+        if self.code == hipErrorOutOfMemory { self } else { Self { code, ..self } }
     }
 
     /// For a code that is more likely an answer than a mistake: only `AMD_LOG_LEVEL` shows its cause.

@@ -14,6 +14,7 @@ use core::{
     ptr::{self, NonNull},
     sync::atomic::{AtomicPtr, AtomicUsize, Ordering::*},
 };
+use std::alloc::{Layout, alloc_zeroed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const INDEX_BITS: u32 = 24;
@@ -113,7 +114,7 @@ impl<T: Send + Sync + 'static> Table<T> {
         let mut vacancies = lock(&self.vacancies);
         let index = match vacancies.indices.pop() {
             Some(index) => index,
-            None => self.grow(&mut vacancies.used)?,
+            None => self.grow(&mut vacancies)?,
         };
         vacancies.serial = vacancies.serial.wrapping_add(1);
         let handle = self.kind.first_handle() | (vacancies.serial as usize) << INDEX_BITS | index;
@@ -124,18 +125,23 @@ impl<T: Send + Sync + 'static> Table<T> {
     }
 
     /// Returns the index of a slot that has never been used.
-    fn grow(&self, used: &mut usize) -> Result<usize> {
-        let index = *used;
+    fn grow(&self, vacancies: &mut Vacancies) -> Result<usize> {
+        let index = vacancies.used;
         let full = || hipErrorOutOfMemory.because(format_args!("{index} of these exist already"));
         let chunk = self.chunks.get(index / CHUNK).ok_or_else(full)?;
+        // Destroying then needs no memory.
+        vacancies.indices.try_reserve(index + 1)?;
         if index.is_multiple_of(CHUNK) {
-            // SAFETY: a slot is two atomics, of which zero is a value.
-            let slots = unsafe { Box::<[Slot<T>; CHUNK]>::new_zeroed().assume_init() };
+            // SAFETY: the size is not zero, and zeros are a valid slot.
+            let slots = unsafe {
+                alloc_zeroed(Layout::new::<[Slot<T>; CHUNK]>()).cast::<[Slot<T>; CHUNK]>().as_mut()
+            };
+            let slots = slots.ok_or(rt_core::Error::OutOfHostMemory)?;
             // Zero has another place than any slot but a chunk's first.
             slots[0].handle.store(!index, Relaxed);
-            chunk.store(Box::into_raw(slots), Release);
+            chunk.store(slots, Release);
         }
-        *used += 1;
+        vacancies.used += 1;
         Ok(index)
     }
 
@@ -207,5 +213,19 @@ impl<T: Send + Sync + 'static> Table<T> {
             }
             _ => code.because(format_args!("{handle:#x} is not a {kind}")),
         }
+    }
+}
+
+#[test]
+fn handles_stay_distinct_as_the_serial_number_wraps() {
+    let table = Table::new(Kind::Event);
+    lock(&table.vacancies).serial = u32::MAX - 2;
+    let mut stale = Vec::new();
+    for value in 0..6 {
+        let handle = table.insert(value).unwrap();
+        assert!(Kind::Event.matches(handle) && handle & INDEX_MASK == 0);
+        assert!(stale.iter().all(|&old| table.find(old).is_none()));
+        assert_eq!(*table.remove(handle).unwrap(), value);
+        stale.push(handle);
     }
 }

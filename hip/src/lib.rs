@@ -20,6 +20,7 @@ pub mod abi;
 pub mod api;
 mod comgr;
 mod dispatch;
+mod fallible;
 mod handles;
 mod hazards;
 mod hiprtc;

@@ -1,6 +1,6 @@
 //! The process's runtime, which starts with the first call that needs it (B1).
 
-use crate::{Result, registry, scheduler, thread, tools, types::*};
+use crate::{Result, handles::lock, registry, scheduler, thread, tools, types::*};
 use core::{
     ffi::c_int,
     mem::MaybeUninit,
@@ -8,7 +8,7 @@ use core::{
     sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering::*},
 };
 use rt_core::{Chore, Device, Linux, Options, Output, Runtime, Stream};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 /// It is never dropped, so exit handlers and other threads can use it to the very end.
 pub struct Process {
@@ -76,14 +76,21 @@ fn start() -> Result<&'static Process> {
             "HIP cannot be used in the forked child of a process that has used it; fork before the first HIP call, or exec",
         ));
     }
-    let started = STARTED.get_or_init(|| {
-        // SAFETY: the handler only stores to atomics, and the library is never unloaded.
+    static HAS_TRIED: Mutex<bool> = Mutex::new(false);
+    let mut has_tried = lock(&HAS_TRIED);
+    if !core::mem::replace(&mut *has_tried, true) {
+        // SAFETY: the handler only stores to atomics.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-        let variables = &|name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-        let runtime = Runtime::with_options(
-            Linux,
-            Options { variables, spawn: Some(Box::new(spawn)), print: Some(Box::new(print)) },
-        )?;
+    }
+    let variables = &|name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+    let options = Options { variables, spawn: Some(Box::new(spawn)), print: Some(Box::new(print)) };
+    let runtime = match STARTED.get().is_none().then(|| Runtime::with_options(Linux, options)) {
+        // Nothing has been bound yet, so a later call can try again.
+        Some(Err(rt_core::Error::Driver(error))) => return Err(rt_core::Error::from(error).into()),
+        runtime => runtime,
+    };
+    let started = STARTED.get_or_init(|| {
+        let runtime = runtime.expect("it has not started")?;
         scheduler::attach(&runtime)?;
         tools::observe_work(&runtime)?;
         registry::prepare_all(&runtime);

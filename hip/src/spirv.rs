@@ -1,6 +1,6 @@
 //! Images whose code must first be compiled from SPIR-V (B9, B10).
 
-use crate::{comgr::Comgr, handles::lock};
+use crate::{comgr::Comgr, fallible, handles::lock};
 use rt_core::{
     Device, Error, GpuAddress, Module, Result,
     code::{self, Bundle, EntryKind, Format, Target},
@@ -22,7 +22,7 @@ static IS_FORCED: LazyLock<bool> = LazyLock::new(|| {
 #[derive(Default)]
 struct Compiled {
     /// By the SPIR-V itself, since an image's address can be used again for another.
-    objects: HashMap<(Target, Vec<u8>), Arc<[u8]>>,
+    objects: HashMap<(Target, Vec<u8>), Arc<Vec<u8>>>,
     bytes: usize,
 }
 
@@ -50,21 +50,24 @@ pub unsafe fn load(
         }
     }
     let (bundle, gpu) = (Bundle::open(image)?, device.target());
-    let object = match bundle.entries().find(|entry| entry.kind() == EntryKind::Spirv) {
-        Some(entry) => compile(entry.bytes, gpu),
-        None => Err("HIP_FORCE_SPIRV_CODEOBJECT is set, and the image has none".into()),
-    };
-    load(&object.map_err(|cause| code::Error::Spirv { gpu, cause: cause.into() })?)
+    match bundle.entries().find(|entry| entry.kind() == EntryKind::Spirv) {
+        Some(entry) => load(&compile(entry.bytes, gpu)?),
+        None => Err(refuse(gpu, "HIP_FORCE_SPIRV_CODEOBJECT is set, and the image has none")),
+    }
 }
 
-fn compile(spirv: &[u8], gpu: Target) -> core::result::Result<Arc<[u8]>, String> {
+fn refuse(gpu: Target, cause: &str) -> Error {
+    code::Error::Spirv { gpu, cause: cause.into() }.into()
+}
+
+fn compile(spirv: &[u8], gpu: Target) -> Result<Arc<Vec<u8>>> {
     // Before our lock: a library's constructor can get here while it holds the loader's.
-    let comgr = Comgr::open()?;
-    let (key, mut compiled) = ((gpu, spirv.to_vec()), lock(&COMPILED));
+    let comgr = Comgr::open().map_err(|cause| refuse(gpu, &cause))?;
+    let (key, mut compiled) = ((gpu, fallible::to_vec(spirv)?), lock(&COMPILED));
     if let Some(object) = compiled.objects.get(&key) {
         return Ok(object.clone());
     }
-    let object: Arc<[u8]> = comgr.compile(spirv, gpu)?.into();
+    let object = Arc::new(comgr.compile(spirv, gpu).map_err(|cause| refuse(gpu, &cause))??);
     if compiled.bytes > MAX_COMPILED_BYTES {
         *compiled = Compiled::default();
     }

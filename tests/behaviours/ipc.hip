@@ -423,6 +423,26 @@ CASE(an_importer_can_record_and_its_death_ends_waits) {
   SEE(device_works(), true);
 }
 
+CASE(a_stream_that_waits_for_a_dead_recorder_fails) {
+  not_on_amd("it waits for a dead process");
+  Partner recorder([](Line line) {
+    const hipEvent_t event = opened(line.receive<EventHandle>());
+    const Gate gate(nullptr);
+    CHECK(hipEventRecord(event, nullptr));
+    line.meet();
+    pause();
+  });
+  const hipEvent_t event = shared_event();
+  int* const ran = host_array();
+  recorder.send(handle_of(event));
+  recorder.meet();
+  CHECK(hipStreamWaitEvent(nullptr, event, 0));
+  store<<<1, 1>>>(ran, 1);
+  recorder.kill();
+  says({"ended before"}, [&] { SEE(hipStreamSynchronize(nullptr), hipErrorLaunchFailure); });
+  SEE(*ran, 0);
+}
+
 CASE(bad_events_have_no_handle_and_do_not_open) {
   Partner importer([](Line line) {
     const auto destroyed = line.receive<EventHandle>();

@@ -147,12 +147,13 @@ export!(
             "{bytes} bytes at offset {offset} are past the end of any kernel's arguments"
         );
         ARGUMENTS.with_borrow_mut(|arguments| {
+            arguments.try_reserve(end.saturating_sub(arguments.len()))?;
             arguments.resize(arguments.len().max(end), 0);
             // SAFETY: the caller gave a value of that size.
             arguments[offset..end]
                 .copy_from_slice(unsafe { core::slice::from_raw_parts(value, bytes) });
-        });
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Launches a kernel with the configuration and the arguments that have been kept.

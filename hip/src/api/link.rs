@@ -5,6 +5,7 @@ use crate::{
     Out, Result,
     boundary::Text,
     comgr::Comgr,
+    fallible,
     handles::{Kind, Table, lock},
     process::current_device,
     types::*,
@@ -13,8 +14,11 @@ use core::{
     ffi::{c_uint, c_void},
     slice,
 };
-use rt_core::code::{Bundle, EntryKind};
-use std::{ffi::CString, sync::Mutex};
+use rt_core::code::{self, Bundle, EntryKind};
+use std::{
+    ffi::CString,
+    sync::{Arc, Mutex},
+};
 
 /// The first word of a SPIR-V module (its specification, section 3.1).
 const SPIRV_MAGIC: [u8; 4] = 0x0723_0203_u32.to_le_bytes();
@@ -22,7 +26,7 @@ const SPIRV_MAGIC: [u8; 4] = 0x0723_0203_u32.to_le_bytes();
 struct Link {
     /// For the code generator.
     options: Vec<CString>,
-    inputs: Mutex<Vec<Vec<u8>>>,
+    inputs: Mutex<Vec<Arc<Vec<u8>>>>,
     /// The program may hold a pointer to each, until it destroys the link.
     outputs: Mutex<Vec<Vec<u8>>>,
 }
@@ -52,7 +56,9 @@ unsafe fn compiler_options(
         }
         require!(len == 0 || !words.is_null(), "the list of {len} compiler options is null");
         let word = |index| (*words.add(index)).bytes("a compiler option");
-        (0..len).map(|index| Ok(CString::new(word(index)?).expect("it holds no NUL"))).collect()
+        fallible::collect(
+            (0..len).map(|index| Ok(CString::new(word(index)?).expect("it holds no NUL"))),
+        )
     }
 }
 
@@ -66,21 +72,23 @@ fn check_type(kind: hipJitInputType) -> Result {
 }
 
 impl Link {
-    fn find(handle: hipLinkState_t) -> Result<std::sync::Arc<Self>> {
+    fn find(handle: hipLinkState_t) -> Result<Arc<Self>> {
         LINKS.get(handle.0).map_err(|error| error.with_code(hipErrorInvalidValue))
     }
 
     /// Takes SPIR-V, or a bundle that holds some.
     fn add(&self, image: &[u8]) -> Result {
         let spirv = if image.starts_with(&SPIRV_MAGIC) {
-            image.to_vec()
+            fallible::to_vec(image)?
         } else {
-            let bundle = Bundle::open(image)
-                .map_err(|error| unlinkable(format_args!("not SPIR-V, nor a bundle: {error}")))?;
+            let bundle = Bundle::open(image).map_err(|error| match error {
+                code::Error::OutOfMemory => rt_core::Error::from(error).into(),
+                _ => unlinkable(format_args!("not SPIR-V, nor a bundle: {error}")),
+            })?;
             let entry = bundle.entries().find(|entry| entry.kind() == EntryKind::Spirv);
-            entry.ok_or_else(|| unlinkable("the bundle holds no SPIR-V"))?.bytes.to_vec()
+            fallible::to_vec(entry.ok_or_else(|| unlinkable("the bundle holds no SPIR-V"))?.bytes)?
         };
-        lock(&self.inputs).push(spirv);
+        lock(&self.inputs).push(Arc::new(spirv));
         Ok(())
     }
 }
@@ -136,7 +144,7 @@ export!(
         }
         let object = Comgr::open()
             .and_then(|comgr| comgr.link(&inputs, gpu, &link.options))
-            .map_err(|cause| unlinkable(format_args!("cannot link SPIR-V for {gpu}: {cause}")))?;
+            .map_err(|cause| unlinkable(format_args!("cannot link SPIR-V for {gpu}: {cause}")))??;
         code.write(object.as_ptr());
         bytes.set_if_wanted(object.len());
         lock(&link.outputs).push(object);

@@ -6,12 +6,13 @@ use super::{
     work::{Parameters, Work},
 };
 use crate::{Result, boundary::Text, types::*};
-use core::{ffi::c_uint, fmt::Write};
+use core::ffi::c_uint;
 use rt_core::copy::{Ends, Residence};
-use std::{collections::HashMap, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+use std::io::{self, BufWriter, Write};
+use std::{collections::BTreeMap, ffi::OsStr, fs::File, os::unix::ffi::OsStrExt, path::Path};
 
 struct Drawing {
-    text: String,
+    text: BufWriter<File>,
     flags: c_uint,
     /// Graphs and nodes are numbered as they are drawn.
     drawn: usize,
@@ -118,9 +119,9 @@ impl Drawing {
         lines
     }
 
-    fn draw(&mut self, body: &Body, name: usize) -> core::fmt::Result {
+    fn draw(&mut self, body: &Body, name: usize) -> io::Result<()> {
         writeln!(self.text, "subgraph cluster_{name} {{\nlabel=\"graph {name}\";")?;
-        let mut numbers = HashMap::new();
+        let mut numbers = BTreeMap::new();
         for (&id, node) in &body.nodes {
             let number = self.number();
             numbers.insert(id, number);
@@ -148,9 +149,15 @@ export!(
     fn hipGraphDebugDotPrint(graph: hipGraph_t, path: Text, flags: c_uint) -> Result {
         let graph = Graph::find(graph)?;
         let path = Path::new(OsStr::from_bytes(path.bytes("the path")?));
-        let mut drawing = Drawing { text: String::new(), flags, drawn: 0 };
-        drawing.draw(&graph.lock(), 0).expect("a string takes any text");
-        std::fs::write(path, format!("digraph dot {{\n{}}}\n", drawing.text)).map_err(|error| {
+        let write = || {
+            let mut drawing =
+                Drawing { text: BufWriter::new(File::create(path)?), flags, drawn: 0 };
+            drawing.text.write_all(b"digraph dot {\n")?;
+            drawing.draw(&graph.lock(), 0)?;
+            drawing.text.write_all(b"}\n")?;
+            drawing.text.flush()
+        };
+        write().map_err(|error| {
             hipErrorOperatingSystem.because(format_args!("cannot write {path:?}: {error}"))
         })
     }

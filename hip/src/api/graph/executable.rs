@@ -70,7 +70,9 @@ impl State {
                 core::mem::swap(old, &mut new.work);
             }
         }
-        outline.objects.drain(..).for_each(|object| self.compiled.keep(object));
+        if !outline.objects.is_empty() {
+            self.compiled.keep(Arc::new(core::mem::take(&mut outline.objects)));
+        }
         Ok(())
     }
 }
@@ -84,11 +86,16 @@ fn instantiate(out: Out<hipGraphExec_t>, graph: hipGraph_t, flags: u64) -> Resul
     let (mut flat, mut after) = (graph::Graph::new(), Vec::new());
     for (index, entry) in entries.iter().enumerate() {
         after.clear();
+        after.try_reserve(entry.follows.len())?;
         after.extend(entry.follows.iter().map(|distance| Node::new(index - distance)));
         flat.add(entry.work.operation.clone(), &after)?;
     }
-    objects.into_iter().for_each(|object| flat.keep(object));
-    let places = entries.iter().enumerate().map(|(index, entry)| (entry.node, index)).collect();
+    if !objects.is_empty() {
+        flat.keep(Arc::new(objects));
+    }
+    let mut places = HashMap::new();
+    places.try_reserve(entries.len())?;
+    places.extend(entries.iter().enumerate().map(|(index, entry)| (entry.node, index)));
     let state = Mutex::new(State { compiled: flat.compile()?, entries, memory });
     out.write(hipGraphExec_t(EXECUTABLES.insert(Executable { flags, places, state })?));
     Ok(())

@@ -10,7 +10,7 @@ use super::{
     model::Id,
     work::Parameters,
 };
-use crate::{Result, types::*};
+use crate::{Result, fallible, types::*};
 use rt_core::{GpuAddress, Stream};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -134,7 +134,8 @@ impl Ledger {
                 "a graph that allocates or frees memory can have only one executable at a time",
             ));
         }
-        *needs = Needs { uses: self.uses.values().cloned().collect(), instance: Arc::default() };
+        let uses = fallible::collect(self.uses.values().cloned().map(Ok))?;
+        *needs = Needs { uses, instance: Arc::default() };
         if self.is_used() {
             self.instance = Arc::downgrade(&needs.instance);
         }
@@ -164,12 +165,13 @@ impl Needs {
         if self.is_empty() {
             return launch();
         }
-        let mut taken = Vec::new();
-        let result = self.take(stream, frees_first, &mut taken).and_then(|()| launch());
-        let freed: Vec<_> = match result {
-            Ok(()) => self.uses.iter().filter(|it| it.ends_free).map(|it| &it.block).collect(),
-            Err(_) => taken,
-        };
+        // After a failure, those that have been taken are given back.
+        let mut freed = fallible::with_capacity(self.uses.len())?;
+        let result = self.take(stream, frees_first, &mut freed).and_then(|()| launch());
+        if result.is_ok() {
+            freed.clear();
+            freed.extend(self.uses.iter().filter(|it| it.ends_free).map(|it| &it.block));
+        }
         if freed.is_empty() {
             return result;
         }

@@ -140,14 +140,14 @@ impl Graph {
             return Err(hipErrorNotSupported
                 .because("a graph that allocates or frees memory cannot be cloned or be a child"));
         }
-        let copy_node = |(&id, node): (&Id, &Node)| {
+        let mut nodes = BTreeMap::new();
+        for (&id, node) in &original.nodes {
             let work = match &node.work.parameters {
                 Parameters::Child(child) => Arc::new(Work::child(child.graph.copy(depth + 1)?)),
                 _ => node.work.clone(),
             };
-            Ok((id, Node::new(copy.handle, id, work)?))
-        };
-        let nodes = original.nodes.iter().map(copy_node).collect::<Result<_>>()?;
+            nodes.insert(id, Node::new(copy.handle, id, work)?);
+        }
         *copy.graph.lock() = Body {
             handle: copy.handle,
             depth,
@@ -208,9 +208,13 @@ impl Body {
 
     /// The caller drops the node once it holds no lock, since that may unload a module.
     pub fn remove(&mut self, id: Id) -> Option<Node> {
-        let before = self.dependencies(id).map(|from| (from, id));
-        let edges: Vec<_> = before.chain(self.dependents(id).map(|to| (id, to))).collect();
-        edges.into_iter().for_each(|(from, to)| self.disconnect(from, to));
+        let any_edge = |body: &Self| {
+            let before = body.dependencies(id).map(|from| (from, id));
+            before.chain(body.dependents(id).map(|to| (id, to))).next()
+        };
+        while let Some((from, to)) = any_edge(self) {
+            self.disconnect(from, to);
+        }
         self.nodes.remove(&id)
     }
 

@@ -6,7 +6,7 @@ use super::{
     objects::Payload,
     work::{Mismatch, Parameters, Work},
 };
-use crate::{Result, types::*};
+use crate::{Result, fallible, types::*};
 use core::ops::Range;
 use std::{collections::HashMap, sync::Arc};
 
@@ -43,9 +43,11 @@ struct Vertex<'a> {
 }
 
 /// Numbers the nodes in their order of creation, and lists the dependents of all, in linear time.
-fn number(body: &Body) -> (Vec<Vertex<'_>>, Vec<usize>) {
-    let numbers: HashMap<_, _> = body.nodes.keys().zip(0..).collect();
-    let mut dependents = Vec::with_capacity(body.edges().len());
+fn number(body: &Body) -> Result<(Vec<Vertex<'_>>, Vec<usize>)> {
+    let mut numbers = HashMap::new();
+    numbers.try_reserve(body.nodes.len())?;
+    numbers.extend(body.nodes.keys().zip(0..));
+    let mut dependents = fallible::with_capacity(body.edges().len())?;
     // Nodes, and edges by their sources, are in the same order.
     let mut edges = body.edges().iter().peekable();
     let vertex = |(id, node)| {
@@ -55,9 +57,10 @@ fn number(body: &Body) -> (Vec<Vertex<'_>>, Vec<usize>) {
         }
         Vertex { node, needs: 0, after: Vec::new(), dependents: first..dependents.len() }
     };
-    let mut vertices: Vec<_> = body.nodes.iter().map(vertex).collect();
+    let mut vertices = fallible::with_capacity(body.nodes.len())?;
+    vertices.extend(body.nodes.iter().map(vertex));
     dependents.iter().for_each(|&index: &usize| vertices[index].needs += 1);
-    (vertices, dependents)
+    Ok((vertices, dependents))
 }
 
 impl Outline {
@@ -74,13 +77,16 @@ impl Outline {
         Ok(outline)
     }
 
-    /// Returns the last entry of each node that no other follows.
+    /// Returns `start`, and the last entry of each node that no other follows.
     fn push_graph(&mut self, body: &Body, start: Option<usize>) -> Result<Vec<usize>> {
-        self.objects.extend(body.objects.payloads());
-        let (mut vertices, dependents) = number(body);
+        body.objects.payloads().try_for_each(|object| fallible::push(&mut self.objects, object))?;
+        let (mut vertices, dependents) = number(body)?;
         // Kahn's algorithm. The queue keeps the nodes that have been through it.
-        let mut queue = Vec::from_iter((0..vertices.len()).filter(|&it| vertices[it].needs == 0));
-        let (mut leaves, mut done) = (Vec::new(), 0);
+        let mut queue = fallible::with_capacity(vertices.len())?;
+        queue.extend((0..vertices.len()).filter(|&it| vertices[it].needs == 0));
+
+        let (mut leaves, mut done) = (fallible::with_capacity(vertices.len() + 1)?, 0);
+        leaves.extend(start);
         while let Some(&index) = queue.get(done) {
             let vertex = &mut vertices[index];
             let mut after = core::mem::take(&mut vertex.after);
@@ -89,7 +95,7 @@ impl Outline {
             leaves.extend(vertex.dependents.is_empty().then_some(end));
             for &next in &dependents[vertex.dependents.clone()] {
                 let Vertex { after, needs, .. } = &mut vertices[next];
-                after.push(end);
+                fallible::push(after, end)?;
                 queue.extend((after.len() == *needs).then_some(next));
             }
             done += 1;
@@ -105,14 +111,13 @@ impl Outline {
         after: Vec<usize>,
     ) -> Result<usize> {
         let Parameters::Child(child) = &work.parameters else {
-            return Ok(self.push(node, work.kind(), work.clone(), after));
+            return self.push(node, work.kind(), work.clone(), after);
         };
         // An executable must not keep the child graph, whose handles die with its parent.
         let nothing = Arc::new(Work::idle(Parameters::Empty));
-        let start = self.push(node, hipGraphNodeTypeGraph, nothing.clone(), after);
-        let mut ends = vec![start];
-        ends.extend(self.push_graph(&Graph::lock(&child.graph), Some(start))?);
-        let end = self.push(hipGraphNode_t(0), hipGraphNodeTypeGraph, nothing, ends);
+        let start = self.push(node, hipGraphNodeTypeGraph, nothing.clone(), after)?;
+        let ends = self.push_graph(&Graph::lock(&child.graph), Some(start))?;
+        let end = self.push(hipGraphNode_t(0), hipGraphNodeTypeGraph, nothing, ends)?;
         self.entries[start].span = end + 1 - start;
         Ok(end)
     }
@@ -122,12 +127,12 @@ impl Outline {
         node: hipGraphNode_t,
         kind: hipGraphNodeType,
         work: Arc<Work>,
-        after: Vec<usize>,
-    ) -> usize {
+        mut after: Vec<usize>,
+    ) -> Result<usize> {
         let index = self.entries.len();
-        let follows = after.into_iter().map(|earlier| index - earlier).collect();
-        self.entries.push(Entry { node, kind, work, follows, span: 1 });
-        index
+        after.iter_mut().for_each(|earlier| *earlier = index - *earlier);
+        fallible::push(&mut self.entries, Entry { node, kind, work, follows: after, span: 1 })?;
+        Ok(index)
     }
 
     /// Checks that these entries can take the place of some of an executable's.

@@ -17,8 +17,12 @@ const NAP_DIVISOR: u32 = 8;
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
+/// The most that one call or node takes, as for a batch of memory operations.
+const MAX_STEPS: c_uint = 256;
+
 static SEMAPHORES: Table<Semaphore> = Table::new(Kind::Semaphore);
-/// The waits that streams have reached. One thread watches them for as long as there are any.
+/// The waits that streams have reached, and the signals that the driver had no memory for. One thread
+/// watches them for as long as there are any.
 static WAITING: Mutex<Vec<Wait>> = Mutex::new(Vec::new());
 
 /// Signals or waits that have been checked. They keep their semaphores.
@@ -34,16 +38,24 @@ struct Wait {
     _hold: Hold,
 }
 
-/// Nobody is left to be given the error.
-fn complain(error: rt_core::Error) {
-    report(format_args!("an external semaphore failed: {error}"));
+/// Returns false if the step is to be tried again.
+fn take_step(is_wait: bool, semaphore: &Semaphore, value: u64) -> bool {
+    let outcome =
+        if is_wait { semaphore.try_wait(value) } else { semaphore.signal(value).map(|()| true) };
+    outcome.unwrap_or_else(|error| match error {
+        rt_core::Error::Driver(error) if error.errno.is_shortage() => false,
+        // Nobody is left to be given the error.
+        _ => {
+            report(format_args!("an external semaphore failed: {error}"));
+            true
+        }
+    })
 }
 
 impl Wait {
     fn is_over(&mut self) -> bool {
-        let steps = &mut self.steps.steps;
-        steps
-            .retain(|(semaphore, value)| semaphore.try_wait(*value).map_err(complain) == Ok(false));
+        let Steps { are_waits, steps } = &mut self.steps;
+        steps.retain(|(semaphore, value)| !take_step(*are_waits, semaphore, *value));
         steps.is_empty() || self.runtime.check().is_err()
     }
 
@@ -100,12 +112,8 @@ impl Steps {
     pub fn run(self, stream: &Stream) -> rt_core::Result<()> {
         let runtime = stream.device().runtime().clone();
         stream.hold(move |status, _hold| {
-            if self.are_waits {
+            if status.is_ok() {
                 Wait { steps: self, runtime, _hold }.begin();
-            } else if status.is_ok() {
-                for (semaphore, value) in &self.steps {
-                    semaphore.signal(*value).unwrap_or_else(complain);
-                }
             }
         })
     }
@@ -120,6 +128,7 @@ impl hipExternalSemaphoreSignalNodeParams {
     ) -> Result<(&'a [hipExternalSemaphore_t], &'a [hipExternalSemaphoreSignalParams])> {
         let Self { extSemArray: semaphores, paramsArray: parameters, numExtSems: count } = self;
         require!(!semaphores.is_null() && !parameters.is_null(), "an array is null");
+        require!(count <= MAX_STEPS, "{count} semaphores are more than {MAX_STEPS}");
         // SAFETY: passed on to the caller.
         unsafe {
             use core::slice::from_raw_parts;
@@ -170,9 +179,12 @@ export!(
         };
         // The union's first member.
         let fd = description.handle[0] as c_int;
-        let semaphore = device.import_semaphore(kfd::Fd(fd), kind).map_err(|error| {
-            hipErrorInvalidValue.because(format_args!("descriptor {fd} is no semaphore: {error}"))
-        })?;
+        let semaphore =
+            device.import_semaphore(kfd::Fd(fd), kind).map_err(|error| match error {
+                rt_core::Error::Driver(cause) if cause.errno.is_shortage() => error.into(),
+                _ => hipErrorInvalidValue
+                    .because(format_args!("descriptor {fd} is no semaphore: {error}")),
+            })?;
         out.write(hipExternalSemaphore_t(SEMAPHORES.insert(semaphore)?));
         Ok(())
     }

@@ -5,6 +5,7 @@ use crate::api::graph;
 use crate::{
     Out, Result,
     api::stream::resolve,
+    fallible,
     process::{current_device, device, process},
     types::*,
 };
@@ -234,9 +235,7 @@ export!(
             let answer = |at| {
                 Answer::new(*data.add(at), *sizes.add(at), *attributes.add(at), pointer, bytes)
             };
-            (0..count)
-                .map(answer)
-                .collect::<Result<Vec<_>>>()?
+            fallible::collect((0..count).map(answer))?
                 .into_iter()
                 .for_each(|answer| answer.store());
         }

@@ -34,7 +34,7 @@ fn disable(peer: &Device) -> Result {
 export!(
     /// Whether a device has a link by which to reach another's memory.
     fn hipDeviceCanAccessPeer(can: Out<c_int>, ordinal: c_int, peer: c_int) -> Result {
-        can.set(device(ordinal)?.link_to(device(peer)?).is_some().into())
+        can.set(device(ordinal)?.try_link_to(device(peer)?)?.is_some().into())
     }
 
     /// Lets the current device's kernels use a peer's allocations.
@@ -68,7 +68,7 @@ export!(
         if from == to {
             return Err(hipErrorInvalidDevice.because("a device is not its own peer"));
         }
-        let link = from.link_to(to);
+        let link = from.try_link_to(to)?;
         value.set(match attribute {
             hipDevP2PAttrPerformanceRank => kind_and_hop(link).0 as c_int,
             hipDevP2PAttrAccessSupported => link.is_some().into(),
@@ -97,7 +97,7 @@ export!(
             ordinal != peer && ordinal >= 0 && peer >= 0,
             "{ordinal} and {peer} are not two devices"
         );
-        let link = device(ordinal)?.link_to(device(peer)?);
+        let link = device(ordinal)?.try_link_to(device(peer)?)?;
         let (number, hop) = kind_and_hop(link);
         kind.write(number);
         hops.write(link.map_or(0, |link| link.weight / hop));

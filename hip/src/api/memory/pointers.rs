@@ -5,6 +5,7 @@ use crate::{
     Out, Result,
     abi::Abi,
     api::{context::context_of, pool},
+    fallible,
     process::process,
     types::*,
 };
@@ -214,7 +215,7 @@ export!(
             };
             Ok((value.unwrap_or(Value::absent(attribute)), place))
         };
-        for (value, place) in (0..count as usize).map(answer).collect::<Result<Vec<_>>>()? {
+        for (value, place) in fallible::collect((0..count as usize).map(answer))? {
             // SAFETY: the caller gave a place for each attribute.
             unsafe { value.store(place) };
         }

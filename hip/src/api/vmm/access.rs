@@ -1,7 +1,9 @@
 //! Who may use mapped memory.
 
 use super::range_at;
-use crate::{Out, Result, api::memory::address_of, boundary::given, process::process, types::*};
+use crate::{
+    Out, Result, api::memory::address_of, boundary::given, fallible, process::process, types::*,
+};
 use core::ffi::{c_ulonglong, c_void};
 use rt_core::{
     Device,
@@ -69,7 +71,7 @@ export!(
         // SAFETY: the caller gives a list of that length.
         let list = unsafe { descriptions(list, count) }?;
         let grant = |it: &hipMemAccessDesc| Ok((accessor(&it.location)?, it.flags.access()?));
-        let grants = list.iter().map(grant).collect::<Result<Vec<_>>>()?;
+        let grants = fallible::collect(list.iter().map(grant))?;
         range_at(address)?;
         Ok(runtime.set_access(address, bytes, &grants)?)
     }

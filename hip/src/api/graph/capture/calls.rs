@@ -10,6 +10,7 @@ use crate::{
         },
         stream::{Resolved, resolve},
     },
+    fallible,
     process::process,
     thread,
     types::*,
@@ -44,18 +45,20 @@ fn begin(
         Some(handle) => (handle, None),
         None => Owned::empty().map(|owned| (owned.handle, Some(owned)))?,
     };
+    let mut tips = state::Tips::default();
+    tips.add(&after)?;
     let mut captures = state::all();
     if captures.of(stream).is_some() {
         return Err(hipErrorIllegalState.because("the stream is being captured already"));
     }
-    captures.begin(stream, mode, handle, owned)?.tips.add(after);
+    captures.begin(stream, mode, handle, owned)?.tips = tips;
     Ok(())
 }
 
 /// Checks that nodes are a graph's.
 fn nodes_of(graph: &Graph, nodes: Handles, count: usize) -> Result<Vec<hipGraphNode_t>> {
     let body = graph.lock();
-    nodes.first(count)?.map(|node| body.id_of(node).map(|_| node)).collect()
+    fallible::collect(nodes.first(count)?.map(|node| body.id_of(node).map(|_| node)))
 }
 
 fn end(stream: hipStream_t, graph: Out<hipGraph_t>) -> Result {
@@ -159,11 +162,15 @@ export!(
         let capture = captures.active(&stream)?;
         require!(flags <= hipStreamSetCaptureDependencies, "{flags:#x} is neither add nor set");
         let nodes = nodes_of(&capture.graph, nodes, count)?;
-        if flags == hipStreamSetCaptureDependencies {
-            let replaced = core::mem::take(&mut capture.member(&stream).tips);
-            capture.abandoned.extend(replaced.list());
+        if flags != hipStreamSetCaptureDependencies {
+            return capture.member(&stream).tips.add(&nodes);
         }
-        capture.member(&stream).tips.add(nodes);
+        let (mut tips, replaced) =
+            (state::Tips::default(), capture.member(&stream).tips.list().len());
+        tips.add(&nodes)?;
+        capture.abandoned.try_reserve(replaced)?;
+        let replaced = core::mem::replace(&mut capture.member(&stream).tips, tips);
+        capture.abandoned.extend(replaced.list());
         Ok(())
     }
 

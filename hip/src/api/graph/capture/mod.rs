@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Result,
     api::{self, stream_work::BatchOperation},
+    fallible,
     process::process,
     thread,
     types::*,
@@ -143,14 +144,17 @@ pub(crate) fn wait_node(stream: &Stream, event: hipEvent_t) -> Result {
 #[derive(Clone)]
 pub(crate) struct Mark {
     capture: u64,
-    tips: Vec<hipGraphNode_t>,
+    tips: std::sync::Arc<Vec<hipGraphNode_t>>,
 }
 
 impl Mark {
     pub fn of(stream: &Stream) -> Result<Self> {
         let mut captures = state::all();
         let capture = captures.active(stream)?;
-        Ok(Self { capture: capture.id, tips: capture.member(stream).tips.list().into() })
+        Ok(Self {
+            capture: capture.id,
+            tips: fallible::to_vec(capture.member(stream).tips.list())?.into(),
+        })
     }
 
     /// The host cannot wait for nodes, nor time them.
@@ -175,7 +179,7 @@ impl Mark {
         } else if own != self.capture {
             hipErrorStreamCaptureMerge.because("the event and the stream are in different captures")
         } else {
-            captures.join(own, stream).tips.add(self.tips);
+            captures.join(own, stream).tips.add(&self.tips)?;
             return captures.active(stream).map(|_| true);
         };
         captures.invalidate(|capture| [own, self.capture].contains(&capture.id));

@@ -62,15 +62,22 @@ impl Tips {
         &self.list
     }
 
+    fn has(&self, node: &hipGraphNode_t) -> bool {
+        self.known.contains(node) || self.list[self.known.len()..].contains(node)
+    }
+
     pub fn become_only(&mut self, node: hipGraphNode_t) {
         self.list.clear();
         self.list.push(node);
         self.known = HashSet::new();
     }
 
-    pub fn add(&mut self, nodes: impl IntoIterator<Item = hipGraphNode_t>) {
+    pub fn add(&mut self, nodes: &[hipGraphNode_t]) -> Result {
+        self.list.try_reserve(nodes.len())?;
+        self.known.try_reserve(self.list.len() - self.known.len() + nodes.len())?;
         self.known.extend(&self.list[self.known.len()..]);
-        self.list.extend(nodes.into_iter().filter(|&node| self.known.insert(node)));
+        self.list.extend(nodes.iter().filter(|&&node| self.known.insert(node)));
+        Ok(())
     }
 }
 
@@ -179,10 +186,10 @@ impl Capture {
     /// Whether something follows the last work of each stream that was forked.
     pub fn is_joined(&self) -> bool {
         let body = self.graph.lock();
-        let ends: HashSet<_> = self.members[&self.origin].tips.list().iter().collect();
+        let ends = &self.members[&self.origin].tips;
         self.members.values().flat_map(|member| member.tips.list()).all(|tip| {
             let is_last = body.id_of(*tip).is_ok_and(|id| body.dependents(id).next().is_none());
-            !is_last || ends.contains(tip) || self.abandoned.contains(tip)
+            !is_last || ends.has(tip) || self.abandoned.contains(tip)
         })
     }
 }
