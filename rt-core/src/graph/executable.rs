@@ -52,6 +52,24 @@ enum Action {
     Enqueue(usize),
 }
 
+/// Ends a launch as it is dropped. So even if a node's function panics, what the earlier nodes use
+/// stays until they have run.
+struct Replay<'a> {
+    compiled: &'a mut Compiled,
+    stream: &'a Stream,
+    end: &'a mut Option<Milestone>,
+    /// Whether the stream has been made to follow the nodes on other devices.
+    joined: &'a mut Result<()>,
+}
+
+impl Drop for Replay<'_> {
+    fn drop(&mut self) {
+        let mut sides = self.compiled.side_streams(self.stream);
+        *self.joined = sides.try_for_each(|side| follow(self.stream, side));
+        self.stream.note_end(self.end);
+    }
+}
+
 impl Executable {
     pub(super) fn new(graph: Graph, backend: Option<Backend>) -> Result<Self> {
         let Graph { operations, edges, kept } = graph;
@@ -111,10 +129,12 @@ impl Executable {
             earlier.map_or(Ok(()), |event| stream.wait(&event))?;
         }
         let compiled = self.compiled.as_mut().expect("it has just been compiled");
-        let replayed = compiled.replay(stream, &self.nodes);
         self.last_stream = stream.id();
-        stream.note_end(&mut self.last_end);
-        replayed?;
+        let mut joined = Ok(());
+        let replay = Replay { compiled, stream, end: &mut self.last_end, joined: &mut joined };
+        let replayed = replay.compiled.replay(stream, &self.nodes);
+        drop(replay);
+        replayed.and(joined)?;
         if runtime.settings().launch_blocking { stream.synchronize() } else { Ok(()) }
     }
 
@@ -263,14 +283,13 @@ impl Compiled {
         }
         let start = launch.record()?;
         self.side_streams(launch).try_for_each(|side| side.wait(&start))?;
-        let replayed = (0..self.steps.len()).try_for_each(|step| {
+        (0..self.steps.len()).try_for_each(|step| {
             let Step { lane, after, .. } = self.steps[step];
             (0..=self.programs.len()).filter(|&other| after.contains(other)).try_for_each(
                 |other| follow(self.stream(lane, launch), self.stream(other, launch)),
             )?;
             self.run(step, launch, nodes)
-        });
-        replayed.and(self.side_streams(launch).try_for_each(|side| follow(launch, side)))
+        })
     }
 
     fn run(&mut self, step: usize, launch: &Stream, nodes: &Nodes) -> Result<()> {

@@ -3,6 +3,7 @@
 //! Two such grids could each hold half of a GPU for ever, so a GPU runs them on one queue, one at a
 //! time (Q23). The caller's stream pauses meanwhile.
 
+use super::turn::NoRoom;
 use crate::{
     Arguments, Error, Kernel, LaunchError, RawArguments, Result, Shape, Stream,
     code::Hidden,
@@ -16,6 +17,8 @@ use core::ptr::NonNull;
 
 /// The most blocks that the device library's barrier counts (H7).
 const MAX_BLOCKS: u64 = 65535;
+/// What a grid takes of its own stream's ring.
+const PAUSE: Need = Need::packets(2);
 
 /// One GPU's part of a cooperative launch.
 #[derive(Clone, Copy)]
@@ -86,8 +89,20 @@ impl Grid<'_> {
         let shared = Arc::new(Signal::new(first, None)?);
         shared.complete();
 
-        let _in_one_order = first.runtime().0.cooperating.lock();
-        grids.iter().enumerate().try_for_each(|(index, grid)| {
+        let mut parts = Vec::new();
+        for grid in grids {
+            parts.push(Part::new(grid)?);
+        }
+        // Once each has had room under the lock, only another thread that fills one of the callers'
+        // own streams at this moment can make this wait with it.
+        let _in_one_order = loop {
+            let lock = first.runtime().0.cooperating.lock();
+            let no_room = parts.iter().find_map(|part| part.lacks_room().transpose());
+            let Some(no_room) = no_room.transpose()? else { break lock };
+            drop(lock);
+            no_room.wait()?;
+        };
+        parts.iter().enumerate().try_for_each(|(index, part)| {
             let sync = SyncBlock {
                 shared_barrier: shared.value_address(),
                 grid: index as u32,
@@ -95,10 +110,10 @@ impl Grid<'_> {
                 threads_before: threads[..index].iter().sum(),
                 threads_in_all: threads.iter().sum(),
                 barrier: 0,
-                blocks: grid.shape.block_count() as u32,
+                blocks: part.grid.shape.block_count() as u32,
             };
             // SAFETY: passed on to the caller.
-            unsafe { grid.publish(sync, &shared) }
+            unsafe { part.publish(sync, &shared) }
         })
     }
 
@@ -121,6 +136,11 @@ impl Grid<'_> {
         Ok(threads)
     }
 
+    /// The same, for one of that many cooperative grids.
+    ///
+    /// # Safety
+    ///
+    /// As for [`check`](Self::check).
     pub(crate) unsafe fn check_cooperative(&self, grids: usize) -> Result<u64> {
         let (plan, device) = (self.stream.plan_of(self.kernel)?, self.stream.device());
         let refuse = |problem| Err(plan.refuse(problem));
@@ -144,15 +164,51 @@ impl Grid<'_> {
             checked => checked,
         }
     }
+}
 
-    unsafe fn publish(&self, sync: SyncBlock, shared: &Arc<Signal>) -> Result<()> {
-        let (device, plan) = (self.stream.device(), &self.kernel.plan);
-        let exclusive = self.stream.stand_in(device, Purpose::Cooperative);
+/// A grid that has been checked, and the stream that has its GPU's cooperative queue.
+struct Part<'a> {
+    grid: &'a Grid<'a>,
+    exclusive: Stream,
+    /// The kernel that sets the barrier up, on GPUs that have one in hardware.
+    gws_init: Option<&'a Plan>,
+    /// For the kernel's arguments, and for the [`SyncBlock`] at `sync_offset`.
+    need: Need,
+    sync_offset: u32,
+}
+
+impl<'a> Part<'a> {
+    /// It may load the runtime's own kernels, which waits.
+    fn new(grid: &'a Grid<'a>) -> Result<Self> {
+        let device = grid.stream.device();
+        let too_long = Error::Invalid("the arguments leave no room for the grid's barrier");
+        let (need, sync_offset) =
+            grid.kernel.plan.need.extended(size_of::<SyncBlock>()).ok_or(too_long)?;
         let gws_init = device.builtins()?.gws_init.as_ref();
+        let exclusive = grid.stream.stand_in(device, Purpose::Cooperative);
+        Ok(Self { grid, exclusive, gws_init, need, sync_offset })
+    }
+
+    /// A ring in which [`publish`](Self::publish) would have to wait.
+    fn lacks_room(&self) -> Result<Option<NoRoom<'_>>> {
+        // The two barriers, the kernel before this one, and a marker that may come among them.
+        let before = self.gws_init.map_or(0, |plan| plan.need.argument_bytes());
+        let in_all = self.need.extended(before).map_or(self.need, |(need, _)| need).and_packets(4);
+        match self.grid.stream.try_turn(PAUSE)?.err() {
+            None => Ok(self.exclusive.try_turn(in_all)?.err()),
+            no_room => Ok(no_room),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Stream::launch_raw`].
+    unsafe fn publish(&self, sync: SyncBlock, shared: &Arc<Signal>) -> Result<()> {
+        let device = self.exclusive.device();
         let (reached, resume) =
             (Arc::new(Signal::new(device, None)?), Arc::new(Signal::new(device, None)?));
         let barrier = |fences, awaited, completed| {
-            exclusive.submit(Need::packets(1), |turn| {
+            self.exclusive.submit(Need::packets(1), |turn| {
                 // SAFETY: the ring has room.
                 unsafe { turn.state.ring.push_barrier(fences, awaited, completed) };
                 turn.state.ring.retain(shared.clone());
@@ -160,42 +216,39 @@ impl Grid<'_> {
             })
         };
 
-        self.stream.submit(Need::packets(2), |turn| {
+        self.grid.stream.submit(PAUSE, |turn| {
             // SAFETY: the ring has room.
             unsafe { turn.state.ring.push_pause(reached.clone(), resume.clone()) };
             Ok(())
         })?;
-        let launched = barrier(Fences { barrier: true, ..Fences::NONE }, Some(reached), None)
-            .and_then(|()| {
-                // SAFETY: passed on to the caller.
-                unsafe { exclusive.dispatch_cooperative(plan, self, sync, gws_init) }
-            });
+        // SAFETY: passed on to the caller.
+        let launched = barrier(Fences::ORDERED, Some(reached), None)
+            .and_then(|()| unsafe { self.dispatch(sync) });
         // The stream goes on even if the kernel was refused.
         barrier(Fences::SYSTEM, None, Some(resume.clone()))
             .inspect_err(|_| resume.complete())
             .and(launched)
     }
-}
 
-impl Stream {
-    unsafe fn dispatch_cooperative(
-        &self,
-        plan: &Plan,
-        grid: &Grid,
-        sync: SyncBlock,
-        gws_init: Option<&Plan>,
-    ) -> Result<()> {
-        let too_long = Error::Invalid("the arguments leave no room for the grid's barrier");
-        let (need, offset) = plan.need.extended(size_of::<SyncBlock>()).ok_or(too_long)?;
+    /// # Safety
+    ///
+    /// As for [`Stream::launch_raw`].
+    unsafe fn dispatch(&self, sync: SyncBlock) -> Result<()> {
+        let Self { grid, ref exclusive, need, sync_offset, .. } = *self;
+        let plan = &grid.kernel.plan;
         // SAFETY: the need covers the block, at an aligned offset. The caller vouches for the kernel.
         unsafe {
-            if let Some(gws_init) = gws_init {
+            if let Some(gws_init) = self.gws_init {
                 let others = (sync.blocks - 1).to_le_bytes();
-                self.dispatch_plain(gws_init, &Shape::new(1, 1), RawArguments::Packed(&others))?;
+                exclusive.dispatch_plain(
+                    gws_init,
+                    &Shape::new(1, 1),
+                    RawArguments::Packed(&others),
+                )?;
             }
-            self.dispatch(plan, &grid.shape, need, None, &mut |to, address| {
-                to.add(offset as usize).cast().write(sync);
-                plan.set_hidden(to, Hidden::MultigridSync, address + offset.into());
+            exclusive.dispatch(plan, &grid.shape, need, None, &mut |to, address| {
+                to.add(sync_offset as usize).cast().write(sync);
+                plan.set_hidden(to, Hidden::MultigridSync, address + sync_offset.into());
                 grid.arguments.write(plan, to)
             })
         }

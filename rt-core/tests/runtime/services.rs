@@ -2,9 +2,10 @@
 
 use crate::rig::*;
 use rt_core::{
-    Cause, Condition, CuMask, Error, LaunchError, Options, Runtime, Shape, StreamOptions,
+    Cause, Condition, CuMask, Device, Error, LaunchError, Options, Runtime, Shape, StreamOptions,
 };
 use sim_device::{Config, Record, SimHost};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 #[test]
@@ -160,5 +161,39 @@ fn the_reset_of_an_unused_gpu_ends_waits_since_it_stops_every_queue() {
         let end = stream.record().unwrap();
         let Err(Error::Failed(failure)) = end.synchronize() else { panic!("the wait succeeded") };
         assert_eq!((failure.device, failure.cause), (0, Cause::ResetElsewhere));
+    });
+}
+
+/// With the gate shut, a launch that waited for room with the lock would keep the other for ever.
+#[test]
+fn a_cooperative_launch_that_waits_for_room_keeps_no_other_gpus_back() {
+    let rig = Rig::new(Config { deterministic: false, ..config("gfx1100+gfx1100", None) });
+    let (here, other) = (&rig.device, &rig.runtime.device(1).unwrap());
+    let launcher = |device: &Device| {
+        let store = unsafe { device.load(KERNELS) }.unwrap().kernel("store").unwrap();
+        let (stream, out) = (device.stream(), device.alloc::<u32>(1).unwrap());
+        move |value: u32| {
+            unsafe { stream.launch_cooperative(&store, Shape::new(1, 1), (&out, value)) }.unwrap();
+            stream.clone()
+        }
+    };
+    let (launch_here, launch_there) = (launcher(here), launcher(other));
+    let (gate, launched) = (rig.gate(&launch_here(0)), AtomicU32::new(0));
+    // Each takes at least three of the ring's 4,096 packets.
+    const TOO_MANY: u32 = 1400;
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while launched.fetch_add(1, Relaxed) < TOO_MANY {
+                launch_here(1);
+            }
+        });
+        let mut seen = 0;
+        while seen == 0 || seen != launched.load(Relaxed) {
+            seen = launched.load(Relaxed);
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        launch_there(2).synchronize().unwrap();
+        assert!(launched.swap(TOO_MANY, Relaxed) < TOO_MANY);
+        gate.open();
     });
 }

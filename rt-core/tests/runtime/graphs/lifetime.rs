@@ -130,3 +130,22 @@ fn after_any_one_ioctl_fails_the_next_launch_works() {
         }
     }
 }
+
+#[test]
+fn a_launch_that_a_panic_ends_keeps_what_its_earlier_nodes_use() {
+    let rig = Rig::of("gfx1100");
+    let (stream, out) = (rig.device.stream(), rig.device.alloc::<u32>(1).unwrap());
+    let panics = Operation::on_stream(None, |_| panic!("the node is wrong"));
+    let (mut executable, kept) =
+        (chain([store(&rig, out.address(), 1), panics], Backend::Aql), Arc::new(()));
+    executable.keep(kept.clone());
+    let gate = rig.gate(&stream);
+    let launch = std::panic::AssertUnwindSafe(move || executable.launch(&stream));
+    assert!(std::panic::catch_unwind(launch).is_err());
+    assert_eq!(Arc::strong_count(&kept), 2);
+
+    gate.open();
+    rig.device.synchronize().unwrap();
+    rig.runtime.poll().unwrap();
+    assert_eq!(Arc::strong_count(&kept), 1);
+}
