@@ -40,13 +40,13 @@ const MARKERS: &str = "queue/ring/markers.rs";
 const BATCH: &str = "queue/ring/batch.rs";
 const PM4: &str = "queue/pm4.rs";
 const NEXT_ACQUIRES: &str = "self.acquire_from_system()";
-const ONLY_BARRIER: &str = "Fences { barrier: true, ..Fences::NONE }";
+const ONLY_BARRIER: &str = "Fences::ORDERED";
 const TO_AGENT: &[Removal] = &[("system scope", "Scope::Agent")];
 
 #[rustfmt::skip]
 const SITES: &[Site] = &[
     ("kernel", "stream/launch.rs", "", "state.ring.kernel_fences()", HEADER),
-    ("a queue's first kernel", RING, "acquire: Scope::System", "Scope::System", TO_AGENT),
+    ("a queue's first kernel", RING, "fn new(", "Scope::System", TO_AGENT),
     ("gfx12 kernel", RING, "", "device.generation().kernel_acquire", TO_AGENT),
     ("acquire of a copy from the host", "stream/launch.rs", "", "state.ring.acquire_from_system()", CALL),
     ("acquire of a steady copy from the host", "stream/steady.rs", "", "queue.ring.acquire_from_system()", CALL),
@@ -59,7 +59,7 @@ const SITES: &[Site] = &[
     ("acquire after a resumption", MARKERS, "fn push_barrier", NEXT_ACQUIRES, CALL),
     ("start of a cooperative launch", "stream/cooperative.rs", "", ONLY_BARRIER, &[BARRIER]),
     ("end of a cooperative launch", "stream/cooperative.rs", "", "Fences::SYSTEM", HEADER),
-    ("marker before a value write", "stream/value.rs", "fn write_value", "self.tail()", &[("all", "Ok(None)")]),
+    ("marker before a value write", "stream/value.rs", "fn write_mapped", "self.tail()", &[("all", "Ok(None)")]),
     ("marker before a code invalidation", "stream/builtin.rs", "fn invalidate_code", "self.tail()", &[("all", "Ok(None)")]),
     ("code invalidation", "stream/builtin.rs", "fn invalidate_code", "Fences::SYSTEM", HEADER),
     ("invalidation of a module", "module/mod.rs", "", "stream.invalidate_code(base, contents.len())?", CALL),
@@ -70,11 +70,11 @@ const SITES: &[Site] = &[
     ("graph kernel", "graph/layout.rs", "", "Fences { barrier: order != Order::Follows, acquire, ..Fences::AGENT }", HEADER),
     ("acquire of a graph's copy from the host", "graph/layout.rs", "", "dispatch.reads_host", &[("all", "false")]),
     ("acquire of a piece of a graph", BATCH, "", "own.acquire.max(self.kernel_fences().acquire)", &[("all", "own.acquire")]),
-    ("handover to PM4", BATCH, "fn handover", "Fences::SYSTEM", HEADER),
+    ("handover to PM4", BATCH, "fn handover_start", "Fences::SYSTEM", HEADER),
     ("PM4's flush between waves", "graph/commands.rs", "", "order == Order::Leads", &[("all", "false")]),
     ("PM4's acquire between waves", "graph/commands.rs", "", "scope != Scope::None", &[("all", "false")]),
-    ("PM4's first acquire", PM4, "impl Submission", "words.extend(acquire(family, Scope::System).iter().copied())", CALL),
-    ("PM4's last flush", PM4, "impl Submission", "words.extend(Event::CS_PARTIAL_FLUSH.encode()?)", CALL),
+    ("PM4's first acquire", PM4, "", "words.extend(acquire(family, Scope::System).iter().copied())", CALL),
+    ("PM4's last flush", PM4, "", "words.extend(Event::CS_PARTIAL_FLUSH.encode()?)", CALL),
     ("PM4's write-back", PM4, "fn release", "ReleaseMem::write_back(family)", &[("all", "0")]),
 ];
 
@@ -122,17 +122,30 @@ fn copy_workspace() -> Result<PathBuf> {
     Ok(copy)
 }
 
+/// Where a site's expression starts in the text of its file. It must be in the landmark's function,
+/// or with no landmark be the only one, so that it cannot come to mean another.
+fn locate(&(title, file, landmark, old, _): &Site, text: &str) -> Result<usize> {
+    let missing = || format!("{file} no longer has {old:?} after {landmark:?} ({title})");
+    let from = text.find(landmark).with_context(missing)?;
+    let start = from + text[from..].find(old).with_context(missing)?;
+    let is_certain = match landmark {
+        "" => text.matches(old).count() == 1,
+        _ => !text[from + 1..start].contains(" fn "),
+    };
+    ensure!(is_certain, "{old:?} in {file} may not be the one that is meant ({title})");
+    Ok(start)
+}
+
 /// Puts every removal behind the switch, and gives their names. They are numbered from 1.
 fn mutate(source: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    for &(site, file, landmark, old, removals) in SITES {
+    for site @ &(title, file, _, old, removals) in SITES {
         let path = source.join(file);
         let mut text = fs::read_to_string(&path)?;
-        let start = text.find(landmark).and_then(|from| Some(from + text[from..].find(old)?));
-        let start = start.with_context(|| format!("{file} no longer has {old:?} ({site})"))?;
+        let start = locate(site, &text)?;
         let mut arms = String::new();
         for &(part, new) in removals {
-            names.push(if part == "all" { site.to_owned() } else { format!("{site}: {part}") });
+            names.push(if part == "all" { title.to_owned() } else { format!("{title}: {part}") });
             arms += &format!("{} => {}, ", names.len(), new.replace('$', old));
         }
         let switched =
@@ -160,4 +173,24 @@ fn build(copy: &Path) -> Result<PathBuf> {
     let path =
         messages.rsplit_once(r#""executable":""#).and_then(|(_, rest)| rest.split('"').next());
     Ok(path.context("the mutants do not compile")?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_site_is_in_the_code_and_every_excuse_has_a_site() -> Result<()> {
+        let copy = tempfile::tempdir()?;
+        Command::new("cp").arg("-R").arg(workspace().join("rt-core/src")).arg(copy.path()).run()?;
+        let names = mutate(&copy.path().join("src"))?;
+
+        let document = fs::read_to_string(workspace().join(DOCUMENT))?;
+        let rows = document.lines().skip_while(|line| !line.starts_with("| Removed |")).skip(2);
+        let cells = rows.map_while(|row| row.split('|').nth(1));
+        let excused: Vec<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+        assert!(!excused.is_empty());
+        assert_eq!(excused.into_iter().find(|&one| !names.iter().any(|name| name == one)), None);
+        Ok(())
+    }
 }
