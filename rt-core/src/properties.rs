@@ -67,6 +67,23 @@ pub struct PciAddress {
     pub function: u8,
 }
 
+impl PciAddress {
+    /// Reads `[domain:]bus:device[.function]`, in hexadecimal.
+    ///
+    /// ```
+    /// let address = rt_core::PciAddress::parse("c3:00").unwrap();
+    /// assert_eq!(address.to_string(), "0000:c3:00.0");
+    /// ```
+    pub fn parse(text: &str) -> Option<Self> {
+        let (rest, function) = text.trim().split_once('.').unwrap_or((text.trim(), "0"));
+        let mut parts = rest.rsplitn(3, ':');
+        let byte = |part: &str| u8::from_str_radix(part, 16).ok();
+        let (device, bus) = (byte(parts.next()?)?, byte(parts.next()?)?);
+        let domain = u32::from_str_radix(parts.next().unwrap_or("0"), 16).ok()?;
+        Some(Self { domain, bus, device, function: byte(function)? })
+    }
+}
+
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:04x}:{:02x}:{:02x}.{:x}", self.domain, self.bus, self.device, self.function)

@@ -18,16 +18,6 @@ use core::{
 };
 use rt_core::{Device, PciAddress};
 
-/// Reads `[domain:]bus:device[.function]`, in hexadecimal.
-fn parse_pci_address(text: &str) -> Option<PciAddress> {
-    let (rest, function) = text.trim().split_once('.').unwrap_or((text.trim(), "0"));
-    let mut parts = rest.rsplitn(3, ':');
-    let byte = |part: &str| u8::from_str_radix(part, 16).ok();
-    let (device, bus) = (byte(parts.next()?)?, byte(parts.next()?)?);
-    let domain = u32::from_str_radix(parts.next().unwrap_or("0"), 16).ok()?;
-    Some(PciAddress { domain, bus, device, function: byte(function)? })
-}
-
 /// Returns the scheduling flag. Host memory is always mapped, and scratch is always kept.
 pub(crate) fn check_flags(flags: c_uint) -> Result<c_uint> {
     const KNOWN: c_uint = hipDeviceScheduleMask | hipDeviceMapHost | hipDeviceLmemResizeToMax;
@@ -129,7 +119,7 @@ export!(
     /// The device at a place on the PCI bus.
     fn hipDeviceGetByPCIBusId(ordinal: Out<c_int>, id: Text) -> Result {
         let (process, id) = (process()?, id.name()?);
-        let wanted = parse_pci_address(&id);
+        let wanted = PciAddress::parse(&id);
         require!(wanted.is_some(), "{id:?} is not a PCI address such as 0000:03:00.0");
         for device in process.runtime.devices() {
             if Some(device.properties()?.pci) == wanted {
