@@ -16,7 +16,9 @@ fn tree(folder: &Path) -> BTreeMap<PathBuf, String> {
     let mut found = BTreeMap::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let (path, kind) = (entry.path(), entry.file_type().unwrap());
-        found.extend(kind.is_dir().then(|| tree(&path)).unwrap_or_default());
+        if kind.is_dir() {
+            found.extend(tree(&path));
+        }
         let target = fs::read_link(&path).map(|target| format!("-> {target:?}"));
         found
             .insert(path.clone(), target.or_else(|_| fs::read_to_string(path)).unwrap_or_default());

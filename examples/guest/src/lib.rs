@@ -44,7 +44,7 @@ pub enum Backing {
 }
 
 /// The text of each of amdkfd's sysfs files, by its path.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Topology {
     files: BTreeMap<String, String>,
     last_node: Option<u32>,

@@ -1,6 +1,6 @@
 use crate::rig::*;
 use kfd::Errno;
-use rt_core::{Options, Runtime, Shape};
+use rt_core::{Options, Shape};
 use sim_device::{Config, SimHost};
 
 const THREE: &str = "gfx1100+gfx942+gfx1030";
@@ -10,7 +10,7 @@ fn found(host: SimHost, variables: &[(&str, &str)]) -> String {
     let variables = &|name: &str| {
         variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string())
     };
-    match Runtime::with_options(host, Options { variables, ..Options::default() }) {
+    match runtime_with(&host, Options { variables, ..Options::default() }) {
         Ok(runtime) => runtime
             .devices()
             .map(|device| device.target().processor.name())
@@ -96,7 +96,7 @@ fn an_override_changes_only_the_choice_of_code() {
     let host = SimHost::new(Config { driver_minor: 16, ..config("gfx1100", None) });
     let options =
         Options { variables: &|name| (name == all).then(|| "11.0.2".into()), ..Options::default() };
-    let rig = Rig::with(Runtime::with_options(host.clone(), options).unwrap(), host);
+    let rig = Rig::with(runtime_with(&host, options).unwrap(), host);
     assert_eq!(rig.module.code().target().to_string(), "gfx11-generic");
 }
 

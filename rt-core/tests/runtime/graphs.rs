@@ -10,7 +10,7 @@ mod services;
 
 use crate::rig::*;
 use rt_core::graph::{Backend, Executable, Graph, Node, Operation};
-use rt_core::{Buffer, Error, GpuAddress, Kernel, LaunchError, Options, Runtime, Shape};
+use rt_core::{Buffer, Error, GpuAddress, Kernel, LaunchError, Options, Shape};
 use sim_device::{Config, Record, SimHost};
 
 const BACKENDS: [Backend; 2] = [Backend::Aql, Backend::Pm4];
@@ -135,8 +135,7 @@ fn the_variable_chooses_the_back_end() {
     let start = |value: &str| {
         let host = SimHost::new(Config { trace: true, ..config("gfx1100", None) });
         let variables = &|name: &str| (name == "BELLPULL_GRAPH").then(|| value.into());
-        let runtime =
-            Runtime::with_options(host.clone(), Options { variables, ..Options::default() });
+        let runtime = runtime_with(&host, Options { variables, ..Options::default() });
         runtime.map(|runtime| Rig::with(runtime, host))
     };
     for (value, on_pm4) in [("", 0), ("aql", 0), ("pm4", 1), ("PM4", 1)] {

@@ -7,6 +7,7 @@ mod discovery;
 mod faults;
 mod graphs;
 mod heap;
+mod hosts;
 mod ipc;
 mod launch;
 mod managed;

@@ -1,5 +1,5 @@
 use crate::rig::*;
-use rt_core::{Advice, Error, GpuAddress, Home, Options, Origin, Runtime};
+use rt_core::{Advice, Error, GpuAddress, Home, Options, Origin};
 use sim_device::{Config, SimHost};
 
 fn word(address: GpuAddress) -> u32 {
@@ -56,8 +56,7 @@ fn with_xnack_kernels_reach_any_memory_and_hidden_gpus_are_bound() {
             "HIP_VISIBLE_DEVICES" => Some("0".into()),
             _ => None,
         };
-        let runtime =
-            Runtime::with_options(host.clone(), Options { variables, ..Options::default() });
+        let runtime = runtime_with(&host, Options { variables, ..Options::default() });
         let rig = Rig::with(runtime.unwrap(), host);
         assert_eq!(rig.runtime.reaches_pageable_memory(), is_capable);
         rig.device.allocate_managed(0, 4).unwrap();

@@ -197,7 +197,7 @@ impl Sequence<'_> {
 fn agree_and_give_everything_back(gpus: &str, harsh: Option<u64>, seed: u64) {
     println!("on {gpus}, harsh {harsh:?}, seed {seed}");
     let host = SimHost::new(config(gpus, harsh));
-    let runtime = Runtime::new(host.clone()).unwrap();
+    let runtime = runtime_on(&host).unwrap();
     let three_streams = |device: Device| [(); 3].map(|()| device.stream());
     let streams: Vec<_> = runtime.devices().flat_map(three_streams).collect();
     if let (Ok(second), true) = (runtime.device(1), seed % 2 == 1) {

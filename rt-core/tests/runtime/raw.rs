@@ -1,9 +1,9 @@
 //! Raw AQL, PM4 and SDMA queues.
 
-use crate::rig::{Rig, config, on, on_every_generation};
+use crate::rig::{Rig, config, on, on_every_generation, runtime_on};
 use rt_core::raw::aql::{Barrier, Fences, KernelDispatch};
 use rt_core::raw::*;
-use rt_core::{Cause, CuMask, Device, Error, GpuAddress, Host, Priority, Runtime, Shape};
+use rt_core::{Cause, CuMask, Device, Error, GpuAddress, Host, Priority, Shape};
 use sim_device::{Config, SimHost};
 
 fn run<K: Kind>(queue: &mut Queue<K>) -> rt_core::Result<()>
@@ -172,7 +172,7 @@ fn a_stopped_queue_ends_its_own_waits_and_no_others() {
         other => panic!("{other:?}"),
     };
     let host = SimHost::new(config("gfx1100", None)).tolerant();
-    let rig = Rig::with(Runtime::new(host.clone()).unwrap(), host);
+    let rig = Rig::with(runtime_on(&host).unwrap(), host);
     let trap = Launch::new(&rig.kernel("trap"), Shape::new(1, 1), ()).unwrap();
 
     let mut aql = Queue::<Aql>::new(&rig.device).unwrap();
@@ -192,7 +192,7 @@ fn a_stopped_queue_ends_its_own_waits_and_no_others() {
 #[test]
 fn a_page_fault_gives_its_address() {
     let host = SimHost::new(config("gfx1100", None)).tolerant();
-    let rig = Rig::with(Runtime::new(host.clone()).unwrap(), host);
+    let rig = Rig::with(runtime_on(&host).unwrap(), host);
     let nowhere = GpuAddress::new(0x1234_5000);
     let store = Launch::new(&rig.kernel("store"), Shape::new(1, 1), (nowhere, 1u32)).unwrap();
     let mut queue = Queue::<Aql>::new(&rig.device).unwrap();

@@ -30,7 +30,7 @@ fn a_steady_launch_makes_no_system_call_and_no_allocation() {
 #[test]
 fn gpus_cost_nothing_until_they_are_used() {
     let host = SimHost::new(config(&["gfx1100"; 8].join("+"), None));
-    let runtime = Runtime::new(host.clone()).unwrap();
+    let runtime = runtime_on(&host).unwrap();
     assert_eq!((runtime.devices().len(), host.calls().ioctl, host.open_files()), (8, 1, 2));
     runtime.devices().for_each(|device| _ = (device.stream(), device.properties().unwrap()));
     runtime.synchronize().unwrap();
@@ -44,7 +44,7 @@ fn gpus_cost_nothing_until_they_are_used() {
 #[test]
 fn a_gpu_that_is_lost_before_its_first_use_is_named() {
     let host = SimHost::new(config("gfx1100+gfx1100", None));
-    let device = Runtime::new(host.clone()).unwrap().device(1).unwrap();
+    let device = runtime_on(&host).unwrap().device(1).unwrap();
     host.fail_open("/dev/dri/renderD129", Errno::EACCES);
     let error = device.alloc::<u8>(1).err().unwrap().to_string();
     assert!(error.contains("renderD129: permission denied"), "{error}");
@@ -85,7 +85,7 @@ const KEPT_BUFFERS: usize = 3;
 #[test]
 fn dropping_the_runtime_gives_everything_back() {
     let host = SimHost::new(config("gfx1100+gfx942", None));
-    scenario(&Runtime::new(host.clone()).unwrap()).unwrap();
+    scenario(&runtime_on(&host).unwrap()).unwrap();
     let usage = host.usage();
     assert_eq!(
         (usage.buffers, usage.events, usage.queues, usage.vram_bytes),
@@ -93,7 +93,7 @@ fn dropping_the_runtime_gives_everything_back() {
     );
     assert_eq!((host.open_files(), host.cpu_mappings()), (0, 0));
 
-    let again = Runtime::new(host.tolerant()).unwrap().device(0).unwrap().alloc::<u8>(1).err();
+    let again = runtime_on(&host.tolerant()).unwrap().device(0).unwrap().alloc::<u8>(1).err();
     assert!(matches!(again, Some(Error::SecondRuntime(_))), "{again:?}");
 }
 

@@ -1,5 +1,6 @@
 //! A simulated machine with the test kernels loaded.
 
+pub use crate::hosts::{Boot, runtime_on, runtime_with};
 use rt_core::{Device, GpuAddress, Kernel, Module, PinnedBuffer, Runtime, Shape, Stream};
 use sim_device::{Config, SimHost};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -48,10 +49,11 @@ pub fn on_every_generation(test: impl Fn(&Rig)) {
 impl Rig {
     pub fn new(config: Config) -> Self {
         let host = SimHost::new(config);
-        Self::with(Runtime::new(host.clone()).unwrap(), host)
+        Self::with(runtime_on(&host).unwrap(), host)
     }
 
     pub fn with(runtime: Runtime, host: SimHost) -> Self {
+        assert!(crate::hosts::is_on_the_chosen_host(), "use `runtime_on` or `runtime_with`");
         let device = runtime.device(0).unwrap();
         Self { module: unsafe { device.load(KERNELS) }.unwrap(), device, runtime, host }
     }

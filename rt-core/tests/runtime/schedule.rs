@@ -8,7 +8,7 @@ use crate::rig::*;
 use rt_core::copy::{Ends, Residence, Transfer};
 use rt_core::graph::{Backend, Graph, Operation};
 use rt_core::schedule::*;
-use rt_core::{Condition, GpuAddress, Priority, Runtime, Shape, Stream, StreamOptions};
+use rt_core::{Condition, GpuAddress, Priority, Shape, Stream, StreamOptions};
 use sim_device::{Config, Record, SimHost};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -73,7 +73,7 @@ impl Observer for Log {
 
 fn under(scheduler: Scheduler, config: Config) -> (Rig, Arc<Log>) {
     let (host, log) = (SimHost::new(Config { trace: true, ..config }), Arc::<Log>::default());
-    let runtime = Runtime::new(host.clone()).unwrap();
+    let runtime = runtime_on(&host).unwrap();
     runtime.schedule(scheduler).unwrap();
     runtime.observe(log.clone()).unwrap();
     (Rig::with(runtime, host), log)

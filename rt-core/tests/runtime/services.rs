@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 use rt_core::{
-    Cause, Condition, CuMask, Device, Error, LaunchError, Options, Runtime, Shape, StreamOptions,
+    Cause, Condition, CuMask, Device, Error, LaunchError, Options, Shape, StreamOptions,
 };
 use sim_device::{Config, Record, SimHost};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -15,11 +15,10 @@ fn a_host_without_threads_prints_from_inside_its_waits() {
             (SimHost::new(config(gpu, Some(1))), Arc::new(Mutex::new(Vec::new())));
         let sink = printed.clone();
         let print = Box::new(move |_, text: &[u8]| sink.lock().unwrap().extend(text));
-        let device =
-            Runtime::with_options(host, Options { print: Some(print), ..Options::default() })
-                .unwrap()
-                .device(0)
-                .unwrap();
+        let device = runtime_with(&host, Options { print: Some(print), ..Options::default() })
+            .unwrap()
+            .device(0)
+            .unwrap();
         let module =
             unsafe { device.load(include_bytes!("../../../examples/kernels/fibonacci.hipfb")) }
                 .unwrap();
@@ -75,10 +74,8 @@ fn a_stream_that_ends_in_a_callback_is_idle_with_no_further_packet() {
 fn a_stream_leaves_a_queue_that_another_has_blocked() {
     let host = SimHost::new(config("gfx1100", Some(3)));
     let variables = &|name: &str| (name == "GPU_MAX_HW_QUEUES").then(|| "2".into());
-    let rig = Rig::with(
-        Runtime::with_options(host.clone(), Options { variables, ..Options::default() }).unwrap(),
-        host,
-    );
+    let rig =
+        Rig::with(runtime_with(&host, Options { variables, ..Options::default() }).unwrap(), host);
     let (streams, word) =
         ([(); 4].map(|()| rig.device.stream()), rig.device.alloc_pinned::<u64>(1).unwrap());
     for (value, (waiter, writer)) in (1u64..)

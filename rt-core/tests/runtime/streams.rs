@@ -1,7 +1,7 @@
 mod steady;
 
 use crate::rig::*;
-use rt_core::{Error, Options, Priority, Runtime, Shape, Stream, StreamOptions};
+use rt_core::{Error, Options, Priority, Shape, Stream, StreamOptions};
 use sim_device::{Config, SimHost};
 
 fn blocking(rig: &Rig) -> Stream {
@@ -114,8 +114,7 @@ fn threads_share_streams_and_queues_without_losing_work() {
             SimHost::new(Config { deterministic: false, driver_minor, ..config("gfx1100", harsh) });
         let variables = &|name: &str| (name == "GPU_MAX_HW_QUEUES").then(|| "2".into());
         let rig = Rig::with(
-            Runtime::with_options(host.clone(), Options { variables, ..Options::default() })
-                .unwrap(),
+            runtime_with(&host, Options { variables, ..Options::default() }).unwrap(),
             host,
         );
         let (common, count) = (rig.device.stream(), rig.kernel("count"));
@@ -146,7 +145,7 @@ fn threads_share_streams_and_queues_without_losing_work() {
 fn a_stream_is_busy_until_an_event_of_the_queue_that_it_shares() {
     let host = SimHost::new(config("gfx1100", None));
     let variables = &|name: &str| (name == "GPU_MAX_HW_QUEUES").then(|| "1".into());
-    let runtime = Runtime::with_options(host.clone(), Options { variables, ..Options::default() });
+    let runtime = runtime_with(&host, Options { variables, ..Options::default() });
     let rig = Rig::with(runtime.unwrap(), host);
     let (first, second) = (rig.device.stream(), rig.device.stream());
     let word = rig.device.alloc::<u32>(1).unwrap();

@@ -1,7 +1,7 @@
 //! Many threads at once, on two GPUs.
 
 use crate::rig::*;
-use rt_core::{Device, Event, Module, Options, Runtime, Shape, Stream, StreamOptions};
+use rt_core::{Device, Event, Module, Options, Shape, Stream, StreamOptions};
 use sim_device::{Config, SimHost};
 
 const THREADS: u32 = 16;
@@ -69,7 +69,7 @@ fn sixteen_threads_on_two_gpus_lose_and_reorder_nothing() {
         println!("on {machine} with {queues} queues, harsh {seed}");
         let host = SimHost::new(Config { deterministic: false, ..config(machine, Some(seed)) });
         let variables = &|name: &str| (name == "GPU_MAX_HW_QUEUES").then(|| queues.into());
-        let runtime = Runtime::with_options(host, Options { variables, ..Options::default() });
+        let runtime = runtime_with(&host, Options { variables, ..Options::default() });
         let runtime = runtime.unwrap();
         let gpus = &[0, 1].map(|index| {
             let device = runtime.device(index).unwrap();

@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 use rt_core::trace::{PacketLog, Timeline};
-use rt_core::{GpuAddress, Host, Runtime};
+use rt_core::{GpuAddress, Host};
 use serde_json::Value;
 use sim_device::{Config, Record, SimHost};
 use std::sync::{Arc, mpsc};
@@ -16,7 +16,7 @@ struct Traced {
 
 fn traced(gpus: &str, harsh: Option<u64>) -> Traced {
     let host = SimHost::new(Config { trace: true, ..config(gpus, harsh) });
-    let runtime = Runtime::new(host.clone()).unwrap();
+    let runtime = runtime_on(&host).unwrap();
     let ((to_events, events), (to_packets, packets)) = (mpsc::channel(), mpsc::channel());
     let parse = move |event: &str| _ = to_events.send(serde_json::from_str(event).unwrap());
     let timeline = Timeline::attach(&runtime, parse).unwrap();

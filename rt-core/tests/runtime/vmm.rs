@@ -3,7 +3,7 @@
 use crate::rig::*;
 use kfd::Errno;
 use rt_core::{
-    Backing, Device, Error, GpuAddress, MemoryKind, Origin, Result, Runtime, Stream,
+    Backing, Device, Error, GpuAddress, MemoryKind, Origin, Result, Stream,
     vmm::{Access, Accessor, AddressRange, GRANULARITY as PAGE},
 };
 use sim_device::{Config, SimHost};
@@ -148,7 +148,7 @@ fn the_host_can_be_given_access() {
 #[test]
 fn a_kernel_that_writes_to_a_read_only_mapping_faults() {
     let host = SimHost::new(config("gfx1100", None)).tolerant();
-    let rig = Rig::with(Runtime::new(host.clone()).unwrap(), host);
+    let rig = Rig::with(runtime_on(&host).unwrap(), host);
     let (stream, range) = (rig.device.stream(), rig.runtime.reserve(PAGE, 0).unwrap());
     back(&range, 0, &rig.device, PAGE).unwrap();
     // The change waits for this store.
@@ -170,7 +170,7 @@ fn an_old_driver_is_refused_by_name() {
 #[test]
 fn any_one_ioctl_may_fail_and_changes_nothing() {
     let host = SimHost::new(config("gfx942+gfx942", None));
-    let runtime = Runtime::new(host.clone()).unwrap();
+    let runtime = runtime_on(&host).unwrap();
     let devices: Vec<_> = runtime.devices().collect();
     let _bound: Vec<_> = devices.iter().map(|device| device.alloc::<u8>(1).unwrap()).collect();
     let grants: Vec<_> = devices.iter().map(|device| (device, Access::ReadWrite)).collect();

@@ -6,7 +6,7 @@ use rt_core::graph::{Backend, Graph, Operation};
 use rt_core::ipc::SharedPages;
 use rt_core::raw::{self, Aql, Kind, Packet, Pm4, Queue, Release, Sdma};
 use rt_core::schedule::{Observer, QueueId, QueueKind};
-use rt_core::{Options, Runtime, code::Hidden};
+use rt_core::{Options, code::Hidden};
 use sim_device::{Config, Record, SimHost};
 use std::sync::{Arc, Mutex, atomic::AtomicU32};
 use std::{collections::BTreeSet, time::Duration};
@@ -58,14 +58,14 @@ fn count_in_turns(rig: &Rig) {
 fn the_queues_of_streams() {
     for (gpus, harsh) in [("gfx1100", None), ("gfx1100", Some(1)), ("gfx942", Some(2))] {
         let host = aged(gpus, harsh, 256);
-        count_in_turns(&Rig::with(Runtime::new(host.clone()).unwrap(), host));
+        count_in_turns(&Rig::with(runtime_on(&host).unwrap(), host));
     }
 }
 
 #[test]
 fn the_queues_of_streams_under_a_policy() {
     let (host, sides) = (aged("gfx1100", Some(3), 256), Arc::new(Sides::default()));
-    let runtime = Runtime::new(host.clone()).unwrap();
+    let runtime = runtime_on(&host).unwrap();
     runtime.schedule(scenarios::meddler()).unwrap();
     runtime.observe(sides.clone()).unwrap();
     count_in_turns(&Rig::with(runtime, host));
@@ -77,7 +77,7 @@ fn the_queues_of_streams_under_a_policy() {
 #[test]
 fn a_full_ring() {
     let host = aged("gfx1100", None, 2048);
-    let rig = Rig::with(Runtime::new(host.clone()).unwrap(), host);
+    let rig = Rig::with(runtime_on(&host).unwrap(), host);
     let (stream, count, out) =
         (rig.device.stream(), rig.kernel("count"), rig.device.alloc::<u32>(1).unwrap());
     (0..5000).for_each(|_| unsafe { stream.launch(&count, single(), (&out,)) }.unwrap());
@@ -101,7 +101,7 @@ where
 
 #[test]
 fn raw_queues() {
-    let device = Runtime::new(aged("gfx1100", None, 2048)).unwrap().device(0).unwrap();
+    let device = runtime_on(&aged("gfx1100", None, 2048)).unwrap().device(0).unwrap();
     overfill::<Aql>(&device, 5000);
     overfill::<Pm4>(&device, 7000);
     overfill::<Sdma>(&device, 8000);
@@ -170,8 +170,7 @@ fn the_tags_of_hostcall_packets() {
     let printed = Arc::new(Mutex::new(Vec::<u8>::new()));
     let sink = printed.clone();
     let print = Box::new(move |_, text: &[u8]| sink.lock().unwrap().extend(text));
-    let runtime =
-        Runtime::with_options(host.clone(), Options { print: Some(print), ..Options::default() });
+    let runtime = runtime_with(&host, Options { print: Some(print), ..Options::default() });
     let device = runtime.unwrap().device(0).unwrap();
     let kernel = unsafe { device.load(FIBONACCI) }.unwrap().kernel("fibonacci").unwrap();
     let (stream, out) = (device.stream(), device.alloc::<u32>(1).unwrap());

@@ -59,10 +59,10 @@ impl Sweep {
     const KINDS: &str = "buffers, GPU mappings, events, queues, bytes, pinned bytes, files, CPU mappings, reservations";
 
     /// Keeps the runtime in `started` as soon as there is one, since the driver serves no second.
-    fn start(&self, host: &SimHost, started: &mut Option<Runtime>) -> Result<Rig> {
+    fn start(&self, boot: &Boot, started: &mut Option<Runtime>) -> Result<Rig> {
         if started.is_none() {
             let options = Options { print: Some(Box::new(|_, _| ())), ..Options::default() };
-            let runtime = started.insert(Runtime::with_options(host.clone(), options)?);
+            let runtime = started.insert(boot.start(options)?);
             if self.has_policy {
                 runtime.schedule(scenarios::meddler())?;
             }
@@ -71,16 +71,17 @@ impl Sweep {
         let device = runtime.device(0)?;
         let module = unsafe { device.load(KERNELS) }?;
         device.stream().fill(&mut device.alloc(1)?, 0u8)?;
-        Ok(Rig { module, device, runtime, host: host.clone() })
+        Ok(Rig { module, device, runtime, host: boot.host.clone() })
     }
 
     fn try_twice(&self, faults: Option<Faults>) -> Outcome {
         let heap_before = LIVE_BYTES.get();
         let (host, mut started) = (SimHost::new(config(self.gpus, None)), None);
-        let warm = (!self.is_cold).then(|| self.start(&host, &mut started).unwrap());
+        let boot = Boot::on(&host);
+        let warm = (!self.is_cold).then(|| self.start(&boot, &mut started).unwrap());
         let mut attempt = || match &warm {
             Some(rig) => (self.scenario)(rig),
-            None => (self.scenario)(&self.start(&host, &mut started)?),
+            None => (self.scenario)(&self.start(&boot, &mut started)?),
         };
         host.set_faults(faults);
         let error = attempt().err();
@@ -96,7 +97,7 @@ impl Sweep {
         drop((warm, runtime));
         let held = [running, holdings(&host)];
         let text = error.as_ref().map(Error::to_string);
-        drop((host, error));
+        drop((boot, host, error));
         let heap_bytes =
             LIVE_BYTES.get() - heap_before - text.as_ref().map_or(0, String::capacity) as isize;
         Outcome { injected, error: text, held, heap_bytes }

@@ -1,7 +1,7 @@
 //! Changing and dropping a graph while it is in flight.
 
 use super::*;
-use rt_core::Chore;
+use rt_core::{Chore, Runtime};
 use std::sync::{Arc, mpsc};
 
 #[test]
@@ -90,7 +90,7 @@ fn a_thread_releases_where_the_host_has_threads() {
     });
     let host = SimHost::of("gfx1100");
     let options = Options { spawn: Some(spawn), ..Options::default() };
-    let rig = Rig::with(Runtime::with_options(host.clone(), options).unwrap(), host);
+    let rig = Rig::with(runtime_with(&host, options).unwrap(), host);
     let (stream, out, (sender, farewells)) =
         (rig.device.stream(), rig.device.alloc::<u32>(1).unwrap(), mpsc::channel());
     for value in 1..3 {

@@ -57,10 +57,7 @@ fn a_kernel_calls_the_host_through_whichever_queue_it_is_on() {
             (SimHost::new(config(gpu, Some(1))), Arc::new(Mutex::new(Vec::new())));
         let sink = printed.clone();
         let print = Box::new(move |_, text: &[u8]| sink.lock().unwrap().extend(text));
-        let runtime = Runtime::with_options(
-            host.clone(),
-            Options { print: Some(print), ..Options::default() },
-        );
+        let runtime = runtime_with(&host, Options { print: Some(print), ..Options::default() });
         let rig = Rig::with(runtime.unwrap(), host);
         let module = unsafe {
             rig.device.load(include_bytes!("../../../../examples/kernels/fibonacci.hipfb"))

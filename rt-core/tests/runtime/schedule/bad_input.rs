@@ -63,7 +63,7 @@ fn of_a_plug_in_of_another_version_only_the_version_is_read() {
 #[test]
 fn a_runtime_takes_one_policy_and_only_before_it_is_used() {
     let fair = || Scheduler::named("fair").unwrap();
-    let runtime = Runtime::new(SimHost::default()).unwrap();
+    let runtime = runtime_on(&SimHost::default()).unwrap();
     runtime.schedule(fair()).unwrap();
     assert!(matches!(runtime.schedule(fair()), Err(Error::Invalid(_))));
     let rig = Rig::of("gfx1100");
@@ -121,7 +121,7 @@ fn holding_beside_work_that_runs_earns_one_warning() {
     let heard = printed.clone();
     let print = move |_, text: &[u8]| heard.lock().unwrap().extend_from_slice(text);
     let options = rt_core::Options { print: Some(Box::new(print)), ..Default::default() };
-    let runtime = Runtime::with_options(host.clone(), options).unwrap();
+    let runtime = runtime_with(&host, options).unwrap();
     let slow = deciding("limit=50us", |gpu| {
         for work in gpu.ready() {
             match work.submitted + Duration::from_millis(1) {
@@ -159,7 +159,7 @@ fn a_panic_in_a_policy_or_an_observer_aborts() {
     }
 
     if let Ok(culprit) = std::env::var(CULPRIT) {
-        let runtime = Runtime::new(SimHost::new(config("gfx1100", None))).unwrap();
+        let runtime = runtime_on(&SimHost::new(config("gfx1100", None))).unwrap();
         match &*culprit {
             "policy" => runtime.schedule(Scheduler::new("panics", "", |_| Ok(Panics)).unwrap()),
             _ => runtime.observe(Arc::new(Panics)),
