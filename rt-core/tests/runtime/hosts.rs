@@ -16,6 +16,7 @@ const NOT_FOR_GUESTS: &[&str] = &[
     "faults::a_fault_wakes_every_waiter_on_every_gpu",
     "faults::waits::",
     "graphs::lifetime::a_thread_releases_where_the_host_has_threads",
+    "services::a_cooperative_launch_that_waits_for_room_keeps_no_other_gpus_back",
     "streams::threads_share_streams_and_queues_without_losing_work",
     "stress::",
 ];
