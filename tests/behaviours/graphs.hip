@@ -364,6 +364,42 @@ CASE(launches_in_flight_keep_their_arguments_and_outlive_their_executable) {
   SEE(*number, 1234);
 }
 
+// A copy from ordinary memory makes the launch wait for the stream, which only this thread lets go on.
+CASE(an_executable_is_changed_while_another_threads_launch_waits) {
+  not_on_amd("its executables are not to be shared between threads");
+  int *number = host_array(), *copied = host_array(), source = 5;
+  hipGraph_t graph = new_graph();
+  Node copy, first, second;
+  CHECK(hipGraphAddMemcpyNode1D(&copy, graph, nullptr, 0, copied, &source, 4, hipMemcpyDefault));
+  const Append one(number, 1), two(number, 2), three(number, 3);
+  CHECK(hipGraphAddKernelNode(&first, graph, &copy, 1, &one));
+  CHECK(hipGraphAddKernelNode(&second, graph, &first, 1, &two));
+  hipGraphExec_t executable = instantiate(graph);
+
+  hipStream_t stream = new_stream();
+  const Gate gate(stream);
+  std::atomic<int> stage{0};
+  std::thread launcher([&] {
+    stage = 1;
+    CHECK(hipGraphLaunch(executable, stream));
+    stage = 2;
+  });
+  while (stage == 0) let_work_run();
+  let_work_run();
+  CHECK(hipGraphExecKernelNodeSetParams(executable, first, &three));
+  CHECK(hipGraphNodeSetEnabled(executable, second, 0));
+  unsigned is_enabled = 1;
+  CHECK(hipGraphNodeGetEnabled(executable, second, &is_enabled));
+  SEE(is_enabled, 0u);
+  SEE(stage.load(), 1);
+  gate.open();
+  launcher.join();
+  CHECK(hipStreamSynchronize(stream));
+  // The launch is wholly before the changes, unless its thread was very late.
+  SEE(*number == 12 || *number == 32 || *number == 3, true);
+  SEE(digits(executable, number), 3);
+}
+
 CASE(a_user_object_lasts_until_its_last_launch_ends) {
   not_on_amd("it destroys the object too soon");
   static std::atomic<int> destroyed;

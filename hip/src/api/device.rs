@@ -49,8 +49,9 @@ pub(crate) fn synchronize(device: &Device) -> Result {
 }
 
 pub(crate) fn reset(device: &Device) -> Result {
-    super::graph::capture::reset(device)?;
+    super::graph::capture::reset(device);
     device.synchronize()?;
+    super::graph::free_blocks(device.index());
     super::texture::reset(device);
     super::stream_attributes::reset(device);
     STREAMS.remove_all(|stream| stream.device() == device);

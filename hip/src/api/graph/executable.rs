@@ -1,6 +1,7 @@
 //! Executable graphs: instantiation, launches and updates.
 
 use super::{
+    compiled::{Change, Compiled, Launcher},
     editing::{Site, remake, work_of},
     ledger::Needs,
     model::Graph,
@@ -17,7 +18,10 @@ use crate::{
     types::*,
 };
 use core::ffi::{c_char, c_int, c_uint};
-use rt_core::graph::{self, Node};
+use rt_core::{
+    Stream,
+    graph::{self, Node},
+};
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
@@ -29,11 +33,13 @@ struct Executable {
     flags: u64,
     /// The entry of each node of the graph that it was made from.
     places: HashMap<hipGraphNode_t, usize>,
+    /// Only launches take it, and each must follow the one before in any case.
+    launcher: Mutex<Launcher>,
     state: Mutex<State>,
 }
 
 struct State {
-    compiled: graph::Executable,
+    compiled: Compiled,
     entries: Vec<Entry>,
     memory: Needs,
 }
@@ -51,11 +57,27 @@ impl Executable {
     }
 
     /// The place of a node that can be disabled.
-    fn switch_of(&self, node: hipGraphNode_t) -> Result<Node> {
+    fn switch_of(&self, node: hipGraphNode_t) -> Result<usize> {
         let kinds = [hipGraphNodeTypeKernel, hipGraphNodeTypeMemcpy, hipGraphNodeTypeMemset];
         let (place, kind) = (self.place_of(node)?, work_of(node)?.kind());
         require!(kinds.contains(&kind), "a {kind:?} cannot be enabled or disabled");
-        Ok(Node::new(place))
+        Ok(place)
+    }
+
+    fn launch(&self, stream: &Stream) -> Result {
+        let (mut launcher, mut state) = (lock(&self.launcher), lock(&self.state));
+        let memory = state.memory.try_clone()?;
+        launcher.take(&mut state.compiled);
+        drop(state);
+
+        let frees_first = self.flags & hipGraphInstantiateFlagAutoFreeOnLaunch != 0;
+        let mut result = memory.around_launch(stream, frees_first, || launcher.launch(stream));
+        loop {
+            let Some(changes) = launcher.give_back(&mut lock(&self.state).compiled) else {
+                return result;
+            };
+            result = result.and(launcher.apply(changes));
+        }
     }
 }
 
@@ -66,12 +88,13 @@ impl State {
         for (index, new) in (first..).zip(&mut outline.entries) {
             let old = &mut self.entries[index].work;
             if !Arc::ptr_eq(old, &new.work) {
-                self.compiled.update(Node::new(index), new.work.operation.clone())?;
+                self.compiled
+                    .change(Change::Update(Node::new(index), new.work.operation.clone()))?;
                 core::mem::swap(old, &mut new.work);
             }
         }
         if !outline.objects.is_empty() {
-            self.compiled.keep(Arc::new(core::mem::take(&mut outline.objects)));
+            self.compiled.change(Change::Keep(Arc::new(core::mem::take(&mut outline.objects))))?;
         }
         Ok(())
     }
@@ -96,8 +119,9 @@ fn instantiate(out: Out<hipGraphExec_t>, graph: hipGraph_t, flags: u64) -> Resul
     let mut places = HashMap::new();
     places.try_reserve(entries.len())?;
     places.extend(entries.iter().enumerate().map(|(index, entry)| (entry.node, index)));
-    let state = Mutex::new(State { compiled: flat.compile()?, entries, memory });
-    out.write(hipGraphExec_t(EXECUTABLES.insert(Executable { flags, places, state })?));
+    let (compiled, launcher) = Compiled::new(flat)?;
+    let (launcher, state) = (Mutex::new(launcher), Mutex::new(State { compiled, entries, memory }));
+    out.write(hipGraphExec_t(EXECUTABLES.insert(Executable { flags, places, launcher, state })?));
     Ok(())
 }
 
@@ -202,7 +226,8 @@ export!(
     fn hipGraphUpload(executable: hipGraphExec_t, stream: hipStream_t) -> Result {
         let executable = Executable::find(executable)?;
         resolve(stream)?;
-        lock(&executable.state).memory.back()
+        let memory = lock(&executable.state).memory.try_clone()?;
+        memory.back()
     }
 
     /// Gives an executable the parameters of a graph with the same shape, or changes nothing.
@@ -227,7 +252,7 @@ export!(
             return Err(hipErrorGraphExecUpdateFailure.because(cause));
         }
         graph.lock().ledger.update(&mut state.memory).map_err(failed)?;
-        state.compiled.release_kept();
+        state.compiled.change(Change::ReleaseKept)?;
         state.apply(0, &mut outline)?;
         *result = hipGraphExecUpdateSuccess;
         Ok(())
@@ -240,8 +265,10 @@ export!(
         is_enabled: c_uint,
     ) -> Result {
         let executable = Executable::find(executable)?;
-        let node = executable.switch_of(node)?;
-        Ok(lock(&executable.state).compiled.set_enabled(node, is_enabled != 0)?)
+        let (place, mut state) = (executable.switch_of(node)?, lock(&executable.state));
+        state.compiled.change(Change::Enable(Node::new(place), is_enabled != 0))?;
+        state.entries[place].is_enabled = is_enabled != 0;
+        Ok(())
     }
 
     /// Whether a kernel, copy or fill of an executable does its work.
@@ -251,18 +278,15 @@ export!(
         is_enabled: Out<c_uint>,
     ) -> Result {
         let executable = Executable::find(executable)?;
-        let node = executable.switch_of(node)?;
-        is_enabled.set(lock(&executable.state).compiled.is_enabled(node)?.into())
+        let place = executable.switch_of(node)?;
+        is_enabled.set(lock(&executable.state).entries[place].is_enabled.into())
     }
 );
 
 export_steady!(
     /// Runs an executable after a stream's work so far, and after its own last launch.
     fn hipGraphLaunch / hipGraphLaunch_spt(executable: hipGraphExec_t, stream: hipStream_t) uses stream {
-        let executable = Executable::find(executable)?;
-        let State { compiled, memory, .. } = &mut *lock(&executable.state);
-        let frees_first = executable.flags & hipGraphInstantiateFlagAutoFreeOnLaunch != 0;
-        memory.around_launch(stream, frees_first, || Ok(compiled.launch(stream)?))
+        Executable::find(executable)?.launch(stream)
     }
     steady |borrower| {
         let state = &mut *borrower.borrow(&EXECUTABLES, executable.0)?.state.try_lock().ok()?;

@@ -149,6 +149,12 @@ impl Needs {
         self.uses.is_empty()
     }
 
+    /// The same, for a launch that holds no lock.
+    pub fn try_clone(&self) -> Result<Self> {
+        let uses = fallible::collect(self.uses.iter().cloned().map(Ok))?;
+        Ok(Self { uses, instance: self.instance.clone() })
+    }
+
     pub fn back(&self) -> Result {
         self.uses.iter().filter(|it| it.allocates).try_for_each(|it| it.block.back())
     }

@@ -3,7 +3,7 @@
 //! A [`Graph`](model::Graph) is edited node by node, and each node's [`Work`](work::Work) is checked
 //! and prepared when it is given. Instantiation flattens the graph into an
 //! [`Outline`](outline::Outline), which the core compiles. Locks are taken in this order: the
-//! captures, an executable, a graph, its children, a block of memory.
+//! captures, an executable's launcher, its state, a graph, its children, a block of memory.
 
 #[macro_use]
 mod editing;
@@ -11,6 +11,7 @@ mod editing;
 mod allocation;
 mod block;
 pub mod capture;
+mod compiled;
 mod dot;
 mod executable;
 mod kernel;
@@ -26,5 +27,6 @@ mod work;
 
 pub(crate) use {
     allocation::{free_allocation, has_address, with_idle_memory},
+    block::free_all as free_blocks,
     kernel::Launch,
 };

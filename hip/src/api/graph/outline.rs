@@ -21,6 +21,8 @@ pub struct Entry {
     pub follows: Vec<usize>,
     /// How many entries stand for the node.
     pub span: usize,
+    /// Whether an executable's launches run it.
+    pub is_enabled: bool,
 }
 
 #[derive(Default)]
@@ -131,7 +133,10 @@ impl Outline {
     ) -> Result<usize> {
         let index = self.entries.len();
         after.iter_mut().for_each(|earlier| *earlier = index - *earlier);
-        fallible::push(&mut self.entries, Entry { node, kind, work, follows: after, span: 1 })?;
+        fallible::push(
+            &mut self.entries,
+            Entry { node, kind, work, follows: after, span: 1, is_enabled: true },
+        )?;
         Ok(index)
     }
 

@@ -8,7 +8,6 @@ mod state;
 
 use super::{
     allocation::{self, Request},
-    block,
     kernel::Launch,
     model::{Body, Id},
     nodes, transfer,
@@ -267,12 +266,7 @@ pub(crate) fn forget(stream: &Stream) {
     }
 }
 
-/// Ends the captures of a device that is being reset, and frees its graphs' memory.
-pub(crate) fn reset(device: &Device) -> Result {
+/// Ends the captures of a device that is being reset.
+pub(crate) fn reset(device: &Device) {
     abandon(|capture| capture.uses_device(device.index()));
-    if device.is_active() {
-        device.synchronize()?;
-        block::free_all(device.index());
-    }
-    Ok(())
 }
