@@ -148,6 +148,15 @@ fn the_report_says_what_ran_where_and_names_nobody() {
 }
 
 #[test]
+fn xnack_reaches_the_checks_and_serialising_variables_do_not() {
+    let mut command = simulated(&["--gpu=gfx90a"], &["selftest", "--json", "streams", "eviction"]);
+    command.envs(["HSA_XNACK", "HIP_LAUNCH_BLOCKING", "GPU_MAX_HW_QUEUES"].map(|name| (name, "1")));
+    let report = json(&command.prints());
+    assert_eq!(with_outcome(&report, 0, "passed"), ["streams"]);
+    assert_eq!(with_outcome(&report, 0, "not-applicable"), ["eviction"]);
+}
+
+#[test]
 fn nothing_checked_is_no_pass() {
     assert_eq!(selftest(&[], &["peers"], 1)["passed"], false);
     let (out, _) = simulated(&[], &["selftest"]).env("HIP_VISIBLE_DEVICES", "-1").ends_with(1);

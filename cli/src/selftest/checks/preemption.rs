@@ -1,7 +1,7 @@
 //! Whether waves come back whole from their save area (Q5, Q8, M6).
 
 use super::Figure;
-use crate::selftest::rig::{Rig, Trial, compare, hash, noise, relayed};
+use crate::selftest::rig::{Rig, Trial, applies_if, compare, hash, noise, relayed};
 use anyhow::{Result, ensure};
 use rt_core::raw::{Acquire, Aql, Launch, Queue, Release, Signal};
 use rt_core::{GpuAddress, Shape};
@@ -88,6 +88,8 @@ impl Pages {
     const BYTES: usize = 4 * Self::WORDS;
 
     pub fn pin(rig: &Rig) -> Result<Self> {
+        let retries = rig.device.runtime().reaches_pageable_memory();
+        applies_if(!retries, "with XNACK on, the driver replaces pages without evicting")?;
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel picks unused addresses, which are never unmapped.
         unsafe {
@@ -99,7 +101,7 @@ impl Pages {
     }
 
     /// Throws the pages away, for which the driver takes all of the process's queues off the GPU
-    /// (linux: amdgpu_amdkfd_evict_userptr), and fills new ones.
+    /// (linux: svm_range_evict), and fills new ones.
     pub fn replace(&self, words: &[u32]) -> Result<()> {
         // SAFETY: the range is this value's own, and no kernel is reading it.
         unsafe {
