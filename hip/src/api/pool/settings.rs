@@ -3,8 +3,8 @@
 use super::find;
 use crate::{
     Out, Result,
-    api::vmm::{descriptions, device_at},
-    boundary::given,
+    api::vmm::device_at,
+    boundary::{self, given},
     process::process,
     types::*,
 };
@@ -123,7 +123,7 @@ export!(
             Ok((device, access))
         };
         // SAFETY: the caller gives a list of that length.
-        let list = unsafe { descriptions(list, count) }?;
+        let list = unsafe { boundary::list(list, count, "access descriptions") }?;
         Ok(pool.set_access(&list.iter().map(grant).collect::<Result<Vec<_>>>()?)?)
     }
 

@@ -2,7 +2,12 @@
 
 use super::range_at;
 use crate::{
-    Out, Result, api::memory::address_of, boundary::given, fallible, process::process, types::*,
+    Out, Result,
+    api::memory::address_of,
+    boundary::{self, given},
+    fallible,
+    process::process,
+    types::*,
 };
 use core::ffi::{c_ulonglong, c_void};
 use rt_core::{
@@ -37,20 +42,6 @@ pub(crate) fn device_at(
     process.device(location.id).map_err(|error| error.with_code(bad_ordinal))
 }
 
-/// # Safety
-///
-/// `first` is null, or the first of `count`.
-pub(crate) unsafe fn descriptions<'a>(
-    first: *const hipMemAccessDesc,
-    count: usize,
-) -> Result<&'a [hipMemAccessDesc]> {
-    require!(!first.is_null(), "the list of access descriptions is null");
-    let most = isize::MAX as usize / size_of::<hipMemAccessDesc>();
-    require!(count <= most, "no list has {count} access descriptions");
-    // SAFETY: passed on to the caller.
-    Ok(unsafe { core::slice::from_raw_parts(first, count) })
-}
-
 fn accessor(location: &hipMemLocation) -> Result<Accessor> {
     match location.r#type {
         hipMemLocationTypeHost => Ok(Accessor::Host),
@@ -69,7 +60,7 @@ export!(
         let (runtime, address) = (&process()?.runtime, address_of(pointer));
         require!(count != 0, "the list of access descriptions is empty");
         // SAFETY: the caller gives a list of that length.
-        let list = unsafe { descriptions(list, count) }?;
+        let list = unsafe { boundary::list(list, count, "access descriptions") }?;
         let grant = |it: &hipMemAccessDesc| Ok((accessor(&it.location)?, it.flags.access()?));
         let grants = fallible::collect(list.iter().map(grant))?;
         range_at(address)?;
