@@ -3,6 +3,9 @@
 //! `shipped/behaviours.rs` runs them on our library, and `cargo xtask conformance behaviours` on
 //! AMD's.
 
+#[path = "../reliability/program.rs"]
+pub mod reliability;
+
 use anyhow::{Context, Result};
 use std::process::Command;
 use toolchain::{Hip, HipSource, Llvm, workspace};

@@ -11,6 +11,7 @@ mod install;
 mod library;
 mod packages;
 mod programs;
+mod reliability;
 mod roots;
 mod scheduling;
 mod spirv;

@@ -9,6 +9,7 @@ mod manual;
 mod mutants;
 mod no_std;
 mod rehearse;
+mod soak;
 mod study;
 mod svg;
 mod test;
@@ -44,6 +45,9 @@ enum Task {
     /// Compare the scheduling policies in simulated time, with a table and a plot
     Study(study::Study),
 
+    /// Make ten million mixed calls from several threads, and see that nothing grows
+    Soak(soak::Soak),
+
     /// Remove each fence, flush and barrier bit of the runtime in turn, and see a test fail
     Mutants,
 
@@ -66,6 +70,8 @@ fn main() -> Result<()> {
         Task::Bench(bench) => bench.run(),
 
         Task::Study(study) => study.run(),
+
+        Task::Soak(soak) => soak.run(),
 
         Task::Mutants => mutants::run(),
 
