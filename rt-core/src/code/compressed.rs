@@ -157,8 +157,11 @@ fn decompress_zlib(mut data: &[u8], plain: &mut Vec<u8>, size: usize) -> Result<
 }
 
 fn decompress_zstd(mut data: &[u8], window: usize, plain: &mut Vec<u8>, size: usize) -> Result<()> {
-    // The decoder grows its window by doubling, and panics if it cannot: see first that it can.
-    Vec::<u8>::new().try_reserve_exact(2 * window.next_power_of_two())?;
+    // The decoder doubles its window and has buffers for a block, and panics if memory is short:
+    // see first that it is not. Unused, the trial would be optimised away.
+    let mut trial = Vec::<u8>::new();
+    trial.try_reserve_exact((2 * window.next_power_of_two()).max(1 << 20))?;
+    drop(core::hint::black_box(trial));
     let mut decoder = Box::new(FrameDecoder::new());
     decoder.set_max_window_size(window as u64);
     decoder.init(&mut data).map_err(|_| DAMAGED)?;
