@@ -37,8 +37,8 @@ enum Action {
     SpirvToBitcode = 0x13,
 }
 
-/// An action, and its options: strings that outlast it.
-type Step<'a> = (Action, &'a [*const c_char]);
+/// An action, and its options.
+type Step<'a> = (Action, &'a [&'a CStr]);
 
 /// A piece of data, a set of them, or an action's options.
 #[derive(Clone, Copy)]
@@ -129,8 +129,8 @@ impl Comgr {
         target: Target,
         options: &[CString],
     ) -> Result<Output> {
-        let options = options.iter().map(|option| option.as_ptr());
-        let options: Vec<_> = [c"-O3".as_ptr()].into_iter().chain(options).collect();
+        let options = options.iter().map(CString::as_c_str);
+        let options: Vec<_> = [c"-O3"].into_iter().chain(options).collect();
         let steps = [
             (Action::SpirvToBitcode, &[][..]),
             (Action::LinkBitcode, &[]),
@@ -173,6 +173,7 @@ impl Comgr {
     /// Returns the set of the action's outputs.
     fn act(&self, (action, options): Step, isa: &CStr, inputs: &Owned) -> Result<Owned> {
         let outputs = self.new_set()?;
+        let options = Vec::from_iter(options.iter().map(|option| option.as_ptr()));
         let links_device_libraries =
             matches!(action, Action::CompileSpirvToRelocatable | Action::BitcodeToRelocatable);
         // SAFETY: the handles are live, and the name and the options are copied.

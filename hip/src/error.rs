@@ -107,8 +107,8 @@ impl From<rt_core::Error> for Error {
 }
 
 /// `AMD_LOG_LEVEL`. Unset, each cause is printed once; at 0, never; above that, every time.
-static LOG_LEVEL: LazyLock<Option<u32>> =
-    LazyLock::new(|| std::env::var("AMD_LOG_LEVEL").ok()?.trim().parse().ok());
+static LOG_LEVEL: LazyLock<Option<u64>> =
+    LazyLock::new(|| crate::variables::number("AMD_LOG_LEVEL"));
 
 /// A program that probes with bad calls should not flood its own output.
 const MAX_CAUSES: usize = 50;

@@ -32,6 +32,7 @@ mod spirv;
 mod thread;
 mod tools;
 pub mod types;
+mod variables;
 
 pub use boundary::{Out, Result, Text, report};
 pub use error::Error;

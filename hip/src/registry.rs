@@ -16,6 +16,7 @@ use crate::{
     managed::Storage,
     process, spirv,
     types::*,
+    variables,
 };
 use allocator::{NumberMap, number_map};
 use core::{
@@ -129,7 +130,7 @@ pub fn prepare_all(runtime: &Runtime) {
     for binary in with_managed {
         _ = runtime.device(0).and_then(|first| lock(&binary.loaded).share_managed(&first));
     }
-    if std::env::var("HIP_ENABLE_DEFERRED_LOADING").is_ok_and(|value| value.trim() == "0") {
+    if variables::number("HIP_ENABLE_DEFERRED_LOADING") == Some(0) {
         for binary in binaries() {
             runtime
                 .devices()

@@ -12,9 +12,7 @@ pub fn attach(runtime: &Runtime) -> rt_core::Result<()> {
         return Ok(());
     };
     // As for the loader's own variables: whoever starts a setuid program must not choose its code.
-    // SAFETY: the call only reads.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    let load = |path: &str| match is_privileged {
+    let load = |path: &str| match crate::variables::is_privileged() {
         true => Err("the program has more privileges than its user".into()),
         false => load(path).map_err(|error| error.source().unwrap_or(&error).to_string()),
     };

@@ -11,12 +11,8 @@ use std::{
 };
 
 /// `HIP_FORCE_SPIRV_CODEOBJECT`: a bundle's native code does not count.
-static IS_FORCED: LazyLock<bool> = LazyLock::new(|| {
-    std::env::var("HIP_FORCE_SPIRV_CODEOBJECT").is_ok_and(|value| {
-        let value = value.trim();
-        value.eq_ignore_ascii_case("true") || value.parse().is_ok_and(|number: i64| number != 0)
-    })
-});
+static IS_FORCED: LazyLock<bool> =
+    LazyLock::new(|| crate::variables::is_on("HIP_FORCE_SPIRV_CODEOBJECT"));
 
 /// Spares a second GPU of the same kind, or a second load, the compiler.
 #[derive(Default)]

@@ -6,6 +6,12 @@ use core::str::FromStr;
 
 const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
+/// Well above the driver's 64 GPUs and a large machine's NUMA nodes. Without a limit, a sandbox that
+/// denies every path would be asked for ever.
+const MAX_NODES: u32 = 1024;
+/// A clock is cut to this, so that it has 32 bits in kHz.
+const MAX_MHZ: u32 = u32::MAX / 1000;
+
 /// One GPU, or one partition of a GPU. Fields have the names of the node's properties.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -92,7 +98,7 @@ pub struct PeerLink {
 pub struct Unreadable {
     /// The file.
     pub path: String,
-    /// The reason. `EINVAL` means that it lacks something that every GPU has.
+    /// The reason. `EINVAL` means that it lacks something that every GPU has, or has too much of it.
     pub errno: Errno,
 }
 
@@ -140,20 +146,22 @@ fn if_shown(read: Result<Properties, Unreadable>) -> Option<Result<Properties, U
 pub fn gpus(host: &dyn Host) -> Vec<Result<Node, Unreadable>> {
     let mut gpus = Vec::new();
     // Nodes are numbered from zero without gaps.
-    for index in 0.. {
+    for index in 0..MAX_NODES {
         match Properties::read(host, index, "gpu_id") {
             Ok(id) => match id.0.trim().parse() {
                 Ok(0) | Err(_) => {}
                 Ok(gpu_id) => gpus.push(Node::read(host, index, gpu_id)),
             },
             Err(denied) if denied.errno == Errno::EPERM => gpus.push(Err(denied)),
-            Err(end) if end.errno == Errno::ENOENT && index > 0 => break,
+            Err(end) if end.errno == Errno::ENOENT && index > 0 => return gpus,
             Err(broken) => {
                 gpus.push(Err(broken));
-                break;
+                return gpus;
             }
         }
     }
+    // The list has no end, and one denial speaks for the rest.
+    gpus.dedup_by(|next, last| next.is_err() && last.is_err());
     gpus
 }
 
@@ -180,21 +188,35 @@ impl Node {
         }
         node.num_xcc = node.num_xcc.max(1);
 
-        let per_xcc = |count: u32, unit| count.checked_div(unit).unwrap_or(0) / node.num_xcc;
-        let essentials = [
-            per_xcc(node.simd_count, node.simd_per_cu),
-            per_xcc(node.array_count, node.simd_arrays_per_engine),
-            node.max_waves_per_simd,
-            node.max_slots_scratch_cu,
-            node.wave_front_size,
-        ];
-        if essentials.contains(&0) {
+        node.max_engine_clk_fcompute = node.max_engine_clk_fcompute.min(MAX_MHZ);
+        if !node.is_plausible() {
             return Err(Unreadable {
                 path: format!("{NODES}/{index}/properties"),
                 errno: Errno::EINVAL,
             });
         }
         Ok(node)
+    }
+
+    /// Whether it has what every GPU has, in sizes whose products keep to 32 bits. Each limit is
+    /// several times the largest chip's figure.
+    fn is_plausible(&self) -> bool {
+        let units = self.simd_count.checked_div(self.simd_per_cu).unwrap_or(0);
+        let engines = self.array_count.checked_div(self.simd_arrays_per_engine).unwrap_or(0);
+        let ranges = [
+            (units, self.num_xcc, 2048),
+            (engines, self.num_xcc, 256),
+            (self.simd_per_cu, 1, 16),
+            (self.max_waves_per_simd, 1, 64),
+            (self.max_slots_scratch_cu, 1, 256),
+            (self.wave_front_size, 32, 64),
+            (self.lds_size_in_kb, 0, 1024),
+            (self.cwsr_size, 0, (2 << 30) / self.num_xcc),
+            (self.caches_count, 0, 16_384),
+            (self.mem_banks_count | self.io_links_count | self.p2p_links_count, 0, MAX_NODES - 1),
+        ];
+        ranges.iter().all(|&(value, least, most)| least <= value && value <= most)
+            && (self.cwsr_size as usize).is_multiple_of(PAGE_SIZE)
     }
 
     /// The compute units of all XCCs.
@@ -224,7 +246,7 @@ impl Node {
             }
             memory.bytes = memory.bytes.saturating_add(bank.get("size_in_bytes"));
             memory.width_bits = bank.get("width");
-            memory.clock_mhz = bank.get("mem_clk_max");
+            memory.clock_mhz = MAX_MHZ.min(bank.get("mem_clk_max"));
         }
         Ok(memory)
     }
@@ -259,6 +281,10 @@ impl Node {
             direct.chain(self.entries(host, "p2p_links", self.p2p_links_count)).filter_map(if_shown)
         {
             let link = link?;
+            // ROCr: RegisterLinkInfo.
+            if link.get::<u32>("flags") & uapi::HSA_IOLINK_FLAGS_NO_PEER_TO_PEER_DMA != 0 {
+                continue;
+            }
             links.push(PeerLink {
                 node: link.get("node_to"),
                 xgmi: link.is_xgmi(),

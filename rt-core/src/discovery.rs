@@ -1,6 +1,11 @@
 //! Finding the GPUs that this process may use.
 
-use crate::{Options, Result, code::Processor, generation::Generation, visibility};
+use crate::{
+    Options, Result,
+    code::Processor,
+    generation::Generation,
+    visibility::{self, Repeat},
+};
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 use core::fmt;
 use kfd::{
@@ -133,20 +138,21 @@ pub(crate) fn discover(
     }
 
     // As in ROCr, a mode that the GPUs or the driver refuse leaves the driver's own.
-    let parse = |value: &str| value.parse::<u32>().ok().map(|number| number != 0);
+    let parse = |value: &str| ["0", "1"].contains(&value).then(|| value == "1");
     if let Some(on) = options.variable("HSA_XNACK", "0 or 1", parse)? {
         _ = driver.set_xnack(on);
     }
 
     // The second list counts among the GPUs that the first has left.
-    let list = |name| Some((name, (options.variables)(name)?));
+    let list = |name, repeat| Some((name, repeat, (options.variables)(name)?));
     let lists = [
-        list("ROCR_VISIBLE_DEVICES"),
-        list("HIP_VISIBLE_DEVICES").or_else(|| list("CUDA_VISIBLE_DEVICES")),
+        list("ROCR_VISIBLE_DEVICES", Repeat::EndsTheList),
+        list("HIP_VISIBLE_DEVICES", Repeat::IsSkipped)
+            .or_else(|| list("CUDA_VISIBLE_DEVICES", Repeat::IsSkipped)),
     ];
-    for (variable, value) in lists.into_iter().flatten() {
+    for (variable, repeat, value) in lists.into_iter().flatten() {
         let had_some = !found.is_empty();
-        found = visibility::select(&value, found, |gpu| gpu.node.unique_id);
+        found = visibility::select(&value, repeat, found, |gpu| gpu.node.unique_id);
         if had_some && found.is_empty() {
             skipped.push(Unavailable::Hidden { variable, value });
         }

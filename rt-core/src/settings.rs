@@ -45,8 +45,10 @@ impl Default for Options<'_> {
     }
 }
 
+/// A variable's value without the spaces and quotes around it.
+///
 /// Compose files and `--env-file` pass on the quotes and line ends that a shell would remove.
-pub(crate) fn unquoted(value: &str) -> &str {
+pub fn unquoted(value: &str) -> &str {
     value.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\'')
 }
 

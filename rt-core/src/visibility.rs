@@ -7,11 +7,25 @@ pub(crate) fn uuid(unique_id: u64) -> String {
     format!("GPU-{unique_id:016x}")
 }
 
+/// What an entry does that names a GPU again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Repeat {
+    /// ROCr: amd_filter_device.cpp.
+    EndsTheList,
+    /// clr: rocdevice.cpp.
+    IsSkipped,
+}
+
 /// Picks from `gpus` by a list of indices and UUIDs, which may be shortened.
 ///
 /// As in AMD's and NVIDIA's runtimes, the list ends at the first entry that names no GPU, so `-1`
 /// and the empty list hide them all.
-pub(crate) fn select<T>(list: &str, gpus: Vec<T>, unique_id: impl Fn(&T) -> u64) -> Vec<T> {
+pub(crate) fn select<T>(
+    list: &str,
+    repeat: Repeat,
+    gpus: Vec<T>,
+    unique_id: impl Fn(&T) -> u64,
+) -> Vec<T> {
     let uuids: Vec<_> = gpus.iter().map(|gpu| uuid(unique_id(gpu)).to_ascii_lowercase()).collect();
     let index_of = |entry: &str| {
         let entry = entry.to_ascii_lowercase();
@@ -23,7 +37,8 @@ pub(crate) fn select<T>(list: &str, gpus: Vec<T>, unique_id: impl Fn(&T) -> u64)
     };
     let mut gpus: Vec<_> = gpus.into_iter().map(Some).collect();
     let entries = list.split(',').map(crate::settings::unquoted);
-    entries.map_while(index_of).filter_map(|index| gpus[index].take()).collect()
+    let picked = entries.map_while(index_of).map(|index| gpus[index].take());
+    picked.take_while(|gpu| gpu.is_some() || repeat == Repeat::IsSkipped).flatten().collect()
 }
 
 #[cfg(test)]
@@ -49,7 +64,12 @@ mod tests {
             ("GPU-", &[]),
         ];
         for (list, expected) in cases {
-            assert_eq!(select(list, [a, b, c].into(), |&id| id), expected, "{list:?}");
+            assert_eq!(
+                select(list, Repeat::IsSkipped, [a, b, c].into(), |&id| id),
+                expected,
+                "{list:?}"
+            );
         }
+        assert_eq!(select("1,1,0", Repeat::EndsTheList, [a, b, c].into(), |&id| id), [b]);
     }
 }

@@ -411,6 +411,21 @@ CASE(B53_bad_boxes_are_refused_and_write_nothing) {
   SEE(to.agrees(), true);
 }
 
+CASE(a_position_cannot_take_a_box_out_of_its_allocation) {
+  not_on_amd("the copy may reach whatever lies there");
+  Bytes host(16);
+  void* managed = RESULT(void*, hipMallocManaged, 16, hipMemAttachGlobal);
+  void* reserved = RESULT(void*, hipMemAddressReserve, 2 * MiB, 0, nullptr, 0);
+  const DeviceArray<char> first(256), neighbour(256);
+  for (void* base : {managed, reserved, (void*)first, (void*)host_array<char>(16)}) {
+    for (const size_t row : {size_t(16), size_t(256), size_t(1) << 24}) {
+      auto copy = box_copy({base, 16, 16, 1}, {host.data(), 16, 16, 1}, {16, 1, 1});
+      copy.dstPos.y = row;
+      SEE(hipMemcpy3D(&copy), invalid);
+    }
+  }
+}
+
 // ---- Fills.
 
 CASE(fills_take_every_element_and_rank) {

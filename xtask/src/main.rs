@@ -3,6 +3,7 @@
 mod bench;
 mod conformance;
 mod dist;
+mod fuzz;
 mod kernels;
 #[cfg(test)]
 mod manual;
@@ -51,6 +52,9 @@ enum Task {
     /// Remove each fence, flush and barrier bit of the runtime in turn, and see a test fail
     Mutants,
 
+    /// Fuzz the parsers, guided by coverage, and random sequences of HIP calls
+    Fuzz(fuzz::Fuzz),
+
     /// Run AMD's runtime, tinygrad and kfdtest on the simulator
     Conformance(conformance::Conformance),
 }
@@ -74,6 +78,8 @@ fn main() -> Result<()> {
         Task::Soak(soak) => soak.run(),
 
         Task::Mutants => mutants::run(),
+
+        Task::Fuzz(fuzz) => fuzz.run(),
 
         Task::Conformance(conformance) => conformance.run(),
     }

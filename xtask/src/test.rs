@@ -1,6 +1,6 @@
 //! `cargo xtask test`.
 
-use crate::{cargo, conformance::Conformance, dist, kernels, no_std};
+use crate::{cargo, conformance::Conformance, dist, fuzz::Fuzz, kernels, no_std};
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
@@ -40,9 +40,10 @@ impl Test {
         }
         let status = tests.wait()?;
         let conformance = if needs_tools { Conformance::run_quick() } else { Ok(()) };
+        let fuzzing = if needs_tools { Fuzz::run_quick() } else { Ok(()) };
         print!("{tally}");
         ensure!(status.success(), "the tests failed");
-        conformance
+        conformance.and(fuzzing)
     }
 }
 

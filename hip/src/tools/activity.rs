@@ -1,8 +1,8 @@
 //! The records of kernels and copies that a tracer gets through its callback (B58). The protocol is
 //! that of clr's activity.cpp and prof_protocol.h.
 
-use super::{roctracer, variable};
-use crate::handles::lock;
+use super::roctracer;
+use crate::{handles::lock, variables};
 use allocator::NumberMap;
 use core::{ffi::c_int, ptr};
 use rt_core::{
@@ -54,8 +54,7 @@ static OBSERVED: OnceLock<Runtime> = OnceLock::new();
 pub fn observe(runtime: &Runtime) -> rt_core::Result<()> {
     static STARTING: Mutex<()> = Mutex::new(());
     let _alone = lock(&STARTING);
-    let is_wanted =
-        roctracer::is_on() || variable("BELLPULL_TRACER").is_some_and(|value| value != "0");
+    let is_wanted = roctracer::is_on() || variables::is_on("BELLPULL_TRACER");
     if is_wanted && OBSERVED.get().is_none() {
         let state = State { correlations: NumberMap::default(), clocks: Clocks::new(runtime) };
         let nodes = runtime.devices().map(|device| device.node().index).collect();

@@ -1,10 +1,11 @@
 //! The API log: a line as each call starts, and one as it returns (B56).
 
-use super::{
-    arguments::{Arguments, Results},
-    variable,
+use super::arguments::{Arguments, Results};
+use crate::{
+    dispatch::Call,
+    report,
+    variables::{self, number},
 };
-use crate::{dispatch::Call, report};
 use core::{fmt, time::Duration};
 use rt_core::{Host, Linux};
 use std::{fs::File, io::Write, sync::OnceLock};
@@ -16,20 +17,15 @@ const MASK_OF_CALLS: u64 = 1;
 /// Set if the log is on. With no file, it goes to stderr.
 static LOG: OnceLock<Option<File>> = OnceLock::new();
 
-/// In decimal, or in hexadecimal after `0x`.
-fn number(name: &str) -> Option<u64> {
-    let value = variable(name)?;
-    let text = value.to_str()?.trim();
-    text.strip_prefix("0x").map_or(text.parse(), |hex| u64::from_str_radix(hex, 16)).ok()
-}
-
 pub fn start() {
-    if number("AMD_LOG_LEVEL").is_none_or(|level| level < LEVEL_OF_CALLS)
+    // The log shows a program's addresses and strings.
+    if variables::is_privileged()
+        || number("AMD_LOG_LEVEL").is_none_or(|level| level < LEVEL_OF_CALLS)
         || number("AMD_LOG_MASK").is_some_and(|mask| mask & MASK_OF_CALLS == 0)
     {
         return;
     }
-    let file = variable("AMD_LOG_LEVEL_FILE").and_then(|mut path| {
+    let file = variables::path("AMD_LOG_LEVEL_FILE").and_then(|mut path| {
         path.push(format!("_{}", std::process::id()));
         let file = File::options().create(true).append(true).open(&path);
         file.map_err(|error| report(format_args!("cannot write the log {path:?}: {error}"))).ok()

@@ -16,7 +16,7 @@ use crate::{
     handles::lock,
 };
 use rt_core::Runtime;
-use std::{ffi::OsString, sync::Mutex};
+use std::sync::Mutex;
 
 /// Starts the tools that the environment asks for. It runs once, inside the first call.
 pub fn attach() {
@@ -53,12 +53,4 @@ pub unsafe fn observe(call: &Call) -> u64 {
     // SAFETY: each tool calls what it is given once.
     let proceed = || unsafe { call.proceed() };
     log::around(call, || roctracer::around(call, || trace::around(call, proceed)))
-}
-
-/// An environment variable that is not empty. These name files to write and code to load, so a
-/// program with more rights than its user ignores them.
-fn variable(name: &str) -> Option<OsString> {
-    // SAFETY: the call only reads.
-    std::env::var_os(name)
-        .filter(|value| !value.is_empty() && unsafe { libc::getauxval(libc::AT_SECURE) } == 0)
 }

@@ -1,7 +1,6 @@
 //! The packet log that `BELLPULL_PACKETS` asks for.
 
-use super::variable;
-use crate::report;
+use crate::{report, variables};
 use core::{
     fmt::Write as _,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -12,7 +11,7 @@ use std::{fs::File, io::Write};
 /// Each submission is appended in one write before the GPU has it, so the log outlives a hang, and
 /// processes can share it.
 pub fn observe(runtime: &Runtime) -> rt_core::Result<()> {
-    let Some(path) = variable("BELLPULL_PACKETS") else { return Ok(()) };
+    let Some(path) = variables::path("BELLPULL_PACKETS") else { return Ok(()) };
     let file = File::options().create(true).append(true).open(&path).map_err(|error| {
         Error::Setting(
             format!("BELLPULL_PACKETS is {path:?}, which cannot be written: {error}").into(),

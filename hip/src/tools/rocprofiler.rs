@@ -2,8 +2,7 @@
 //!
 //! AMD's library always links it. We use it if it is there, and load it if a profiler is.
 
-use super::variable;
-use crate::{abi::Abi, dispatch, report};
+use crate::{abi::Abi, dispatch, report, variables};
 use core::{
     ffi::{CStr, c_char, c_int, c_void},
     ptr::NonNull,
@@ -52,7 +51,7 @@ fn symbol(library: Option<&Library>, name: &CStr) -> *mut c_void {
 fn is_a_profiler_waiting() -> bool {
     ["ROCP_TOOL_LIBRARIES", "ROCPROFILER_REGISTER_LIBRARY", "ROCPROFILER_REGISTER_FORCE_LOAD"]
         .iter()
-        .any(|name| variable(name).is_some())
+        .any(|name| variables::path(name).is_some())
         || !symbol(None, c"rocprofiler_configure").is_null()
 }
 

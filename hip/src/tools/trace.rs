@@ -1,13 +1,14 @@
 //! The trace that `BELLPULL_TRACE` asks for. The core's timeline has the GPUs' side, and the calls
 //! are added here.
 
-use super::{arguments, trace_file::TraceFile, variable};
+use super::{arguments, trace_file::TraceFile};
 use crate::{
     Result,
     dispatch::{Call, Index, Kind},
     handles::lock,
     report,
     types::*,
+    variables,
 };
 use core::{
     cell::Cell,
@@ -61,8 +62,8 @@ pub fn start() {
         }
     }
 
-    let Some(path) = variable("BELLPULL_TRACE") else { return };
-    IS_PAUSED.store(variable("BELLPULL_TRACE_PAUSED").is_some_and(|value| value != "0"), Relaxed);
+    let Some(path) = variables::path("BELLPULL_TRACE") else { return };
+    IS_PAUSED.store(variables::is_on("BELLPULL_TRACE_PAUSED"), Relaxed);
     _ = PATH.set(std::path::absolute(&path).unwrap_or(path.into()));
     // SAFETY: the library is never unloaded.
     unsafe {

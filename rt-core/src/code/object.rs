@@ -168,6 +168,11 @@ fn read_exports<'a>(
             return Err(Error::Malformed("a variable lies outside its segments"));
         }
     }
+    // Each of these is given memory of its own.
+    let managed = variables.iter().filter(|variable| variable.name().ends_with(".managed"));
+    if managed.fold(0, |sum, variable| variable.size.saturating_add(sum)) > layout.size as u64 {
+        return Err(Error::Malformed("its managed variables overlap"));
+    }
     sort_by_key(&mut variables, |variable| variable.name().as_bytes())?;
     Ok(Exports { descriptors: sorted(descriptors), variables })
 }

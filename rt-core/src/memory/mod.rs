@@ -34,6 +34,23 @@ impl Runtime {
         found.or_else(|| self.find_in_region(address))
     }
 
+    /// Refuses an `address` that was worked out from `base`, and has left its allocation. A copy
+    /// would otherwise take it for pageable memory, or for part of another allocation.
+    pub fn check_offset(&self, base: GpuAddress, address: GpuAddress) -> Result<()> {
+        let is_in_region =
+            |address: GpuAddress| self.0.memory.lock().regions.at(address.get()).is_some();
+        match self.find(base) {
+            // A program may pin only a part of its buffer.
+            Some(found) if found.origin == Origin::Registered => Ok(()),
+            Some(found) if found.origin != Origin::Mapped => {
+                found.check_extent(base, ((address - base) as usize).saturating_add(1))
+            }
+            // Mappings may follow each other in a reserved range.
+            _ if is_in_region(base) && !is_in_region(address) => Err(Error::NotAllocated(address)),
+            _ => Ok(()),
+        }
+    }
+
     #[inline(never)]
     fn find_in_region(&self, address: GpuAddress) -> Option<Allocation> {
         let region = self.0.memory.lock().regions.at(address.get())?;

@@ -4,10 +4,7 @@
 //! through the pointer `NAME` (clang: CGCUDANV.cpp).
 
 use super::Variable;
-use crate::{
-    Device, PinnedBuffer, Result,
-    code::{self, CodeObject},
-};
+use crate::{Device, PinnedBuffer, Result, code::CodeObject};
 use alloc::{collections::BTreeMap, string::String};
 use amdgpu_pm4::GpuAddress;
 
@@ -21,14 +18,13 @@ pub(super) fn bind(
     contents: &mut [u8],
     storage: &dyn Fn(&str) -> Option<GpuAddress>,
 ) -> Result<Variables> {
-    let (mut variables, mut left) = (Variables::new(), contents.len());
+    let mut variables = Variables::new();
     for value in object.variables() {
         let Some(name) = value.name().strip_suffix(".managed") else { continue };
         let Some(pointer) = object.variable(name).filter(|pointer| pointer.size == 8) else {
             continue;
         };
         let (bytes, mut owned) = (value.size as usize, None);
-        left = left.checked_sub(bytes).ok_or(code::Error::Malformed("its variables overlap"))?;
         let address = match storage(name) {
             Some(address) => address,
             None => {

@@ -41,8 +41,7 @@ fn zeros(window_log: u8, blocks: usize, claimed_blocks: usize) -> Vec<u8> {
     data.extend(b"\x02\0\x10\0".repeat(blocks));
     data.splice(6..6, [&[0, 1, 0], &plain[..]].concat());
     data.extend([1, 0, 0]);
-    let sizes = [32 + data.len(), plain.len() + (claimed_blocks << 17)].map(usize::to_le_bytes);
-    [b"CCOB\x03\0\x01\0", sizes.as_flattened(), &[0; 8], &data].concat()
+    compressed(3, 1, &data, plain.len() + (claimed_blocks << 17))
 }
 
 #[test]
@@ -88,11 +87,7 @@ fn described(symbols: &[&str], count: u16, kind: &str) -> Result<CodeObject, Err
         metadata.extend([&b"\xa5.args\xdc"[..], &count.to_be_bytes()].concat());
         metadata.extend(argument.repeat(count.into()));
     }
-    let header = [7, metadata.len() as u32, 32].map(u32::to_le_bytes);
-    let mut note = [header.as_flattened(), b"AMDGPU\0\0", &metadata].concat();
-    note.resize(note.len().next_multiple_of(4), 0);
-    let place = [V5.len(), note.len()].map(usize::to_le_bytes);
-    CodeObject::parse(&patched(&[V5, &note].concat(), SECTIONS + 64 + 24, place.as_flattened()))
+    CodeObject::parse(&with_metadata(V5, &metadata))
 }
 
 #[test]
@@ -107,4 +102,22 @@ fn a_kernels_arguments_are_counted() {
 fn two_kernels_cannot_share_a_name() {
     let error = described(&["mixed.kd", "amdgcn.device.init.kd"], 0, "").unwrap_err();
     assert_eq!(error.to_string(), "the kernel \"k\" is damaged: another has the same name");
+}
+
+#[test]
+fn managed_variables_cannot_claim_more_than_there_is() {
+    const SYMBOLS: usize = 0xe10;
+    const NAMES: usize = 0xfa4;
+    // A global object in section 1, with the first name, of 4 KiB at address 0.
+    let symbol = [1, 0x1_0011, 0, 0, 4096, 0].map(u32::to_le_bytes);
+    let elf = patched(V5, SYMBOLS + 24, &symbol.as_flattened().repeat(9));
+    let error = CodeObject::parse(&patched(&elf, NAMES + 1, b"a.managed\0")).unwrap_err();
+    assert_eq!(error, Error::Malformed("its managed variables overlap"));
+}
+
+#[test]
+fn metadata_may_nest_to_any_depth_where_it_is_not_read() {
+    let (keys, rest) = metadata_of(V5).split_first().unwrap();
+    let deep = [&[keys + 1, 0xa1, b'x'][..], &vec![0x91; 1 << 20], &[0], rest].concat();
+    assert_eq!(CodeObject::parse(&with_metadata(V5, &deep)).unwrap().kernels().len(), 2);
 }

@@ -3,9 +3,11 @@
 mod containers;
 mod damage;
 mod limits;
+mod making;
 mod objects;
 mod targets;
 
+use making::*;
 use rt_core::code::Target;
 
 const V4: &[u8] = include_bytes!("../kernels/fixture-v4.co");
@@ -23,37 +25,6 @@ const SECTIONS: usize = 0x1d50;
 
 fn target(id: &str) -> Target {
     id.parse().unwrap()
-}
-
-/// `file` with `bytes` written at `offset`.
-fn patched(file: &[u8], offset: usize, bytes: &[u8]) -> Vec<u8> {
-    let mut file = file.to_vec();
-    file[offset..][..bytes.len()].copy_from_slice(bytes);
-    file
-}
-
-/// A plain bundle of these ids and contents.
-fn bundle(entries: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut table = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &entries.len().to_le_bytes()].concat();
-    let mut offset = table.len() + entries.iter().map(|(id, _)| 24 + id.len()).sum::<usize>();
-    for (id, contents) in entries {
-        table.extend([offset, contents.len(), id.len()].map(usize::to_le_bytes).as_flattened());
-        table.extend(id.bytes());
-        offset += contents.len();
-    }
-    table.extend(entries.iter().flat_map(|(_, contents)| *contents));
-    table
-}
-
-/// A compressed bundle of this version, with zlib, which our clang cannot be made to write.
-fn with_zlib(version: u16, plain: &[u8]) -> Vec<u8> {
-    let data = miniz_oxide::deflate::compress_to_vec_zlib(plain, 6);
-    let sizes = match version {
-        1 => (plain.len() as u32).to_le_bytes().to_vec(),
-        2 => [24 + data.len(), plain.len()].map(|size| (size as u32).to_le_bytes()).concat(),
-        _ => [32 + data.len(), plain.len()].map(usize::to_le_bytes).concat(),
-    };
-    [&b"CCOB"[..], &version.to_le_bytes(), &[0, 0], &sizes, &[0; 8], &data].concat()
 }
 
 /// Each kind of compressed bundle, all with code for gfx1100.

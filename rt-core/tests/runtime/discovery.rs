@@ -133,3 +133,10 @@ fn properties_describe_the_chip() {
     assert!(!describe(3).4 && !rig.runtime.device(3).unwrap().properties().unwrap().large_bar);
     assert_eq!(rig.runtime.device(1).unwrap().target().to_string(), "gfx942:sramecc+:xnack-");
 }
+
+#[test]
+fn variables_are_read_as_rocr_reads_them() {
+    assert_eq!(with(&[("ROCR_VISIBLE_DEVICES", "1,1,0")]), "gfx942");
+    assert_eq!(with(&[("HIP_VISIBLE_DEVICES", "1,1,0")]), "gfx942+gfx1100");
+    assert_eq!(with(&[("HSA_XNACK", "2")]), "HSA_XNACK is \"2\", but must be 0 or 1");
+}

@@ -4,6 +4,7 @@ mod amd_hip;
 mod behaviours;
 mod case;
 mod directed;
+mod inspection;
 mod kfdtest;
 mod outcome;
 mod report;
@@ -47,6 +48,8 @@ enum OnOurs {
     Directed(directed::Directed),
     /// Run libraries and frameworks that others built on our runtime, and on AMD's
     Software(software::Software),
+    /// Read every code object of those libraries and frameworks, and check a sample with LLVM
+    Inspect(inspection::Inspection),
     /// Make the least file system that runs llama.cpp, with each runtime, and compare the two
     LlamaRoots(software::LlamaRoots),
 }
@@ -94,8 +97,10 @@ impl Conformance {
 
     /// The development profile optimises the simulator, and rebuilds far sooner after a fix.
     pub fn run(self) -> Result<()> {
-        if let Some(OnOurs::LlamaRoots(roots)) = self.on_ours {
-            return roots.run();
+        match self.on_ours {
+            Some(OnOurs::Inspect(inspection)) => return inspection.run(),
+            Some(OnOurs::LlamaRoots(roots)) => return roots.run(),
+            _ => {}
         }
         if let Some(OnOurs::Software(software)) = &self.on_ours
             && let Some(bellpull) = &software.bellpull
@@ -112,7 +117,7 @@ impl Conformance {
         match self.on_ours {
             Some(OnOurs::Directed(directed)) => return directed.run(bellpull),
             Some(OnOurs::Software(software)) => return software.run(bellpull),
-            Some(OnOurs::LlamaRoots(_)) | None => {}
+            Some(OnOurs::Inspect(_) | OnOurs::LlamaRoots(_)) | None => {}
         }
         let suites = match &self.suites[..] {
             [] if self.quick => &[Suite::Hip6],

@@ -3,6 +3,7 @@
 use crate::{
     Result,
     api::{memory::address_of, texture},
+    process::process,
     types::*,
 };
 use core::ffi::{c_int, c_void};
@@ -112,7 +113,11 @@ impl Side {
                 Pitched { address: address_of(ptr), row_pitch: pitch, slice_pitch }
             }
         };
-        Ok(rows.at(x, y, z)?)
+        let moved = rows.at(x, y, z)?;
+        if moved.address != rows.address && matches!(self.memory, Memory::Pointer(_)) {
+            process()?.runtime.check_offset(rows.address, moved.address)?;
+        }
+        Ok(moved)
     }
 
     /// Its fields in a `hipMemcpy3DParms`.

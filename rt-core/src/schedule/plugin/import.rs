@@ -30,6 +30,7 @@ impl Scheduler {
         text: &str,
         load: impl FnOnce(&str) -> core::result::Result<*const Descriptor, String>,
     ) -> Result<Self> {
+        let text = crate::unquoted(text);
         let Some((path, keys)) = split_path(text) else { return Self::named(text) };
         let refuse = |problem: &str| refusal(format!("the scheduler plug-in {path:?} {problem}"));
         let found = load(path).map_err(|error| refuse(&format!("cannot be loaded: {error}")))?;

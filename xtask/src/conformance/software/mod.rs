@@ -1,5 +1,6 @@
 //! Software that others built, on our runtime and on AMD's.
 
+mod compiled;
 mod cpu;
 mod evidence;
 mod gtest;
@@ -17,7 +18,9 @@ mod simulator;
 mod suite;
 mod table;
 
+pub use compiled::{iree_kernels, rocfft_kernels};
 pub use llama::Roots as LlamaRoots;
+pub use sid::root as sid_root;
 
 use crate::conformance::Outcome;
 use anyhow::{Context, Result, ensure};

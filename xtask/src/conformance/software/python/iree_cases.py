@@ -26,8 +26,8 @@ func.func @classify(%x: tensor<16x64xf32>, %first: tensor<64x32xf32>, %second: t
 
 
 @functools.cache
-def compiled() -> bytes:
-    options = ["--iree-hal-target-device=hip", "--iree-rocm-target=gfx1100"]
+def compiled(*more_options: str) -> bytes:
+    options = ["--iree-hal-target-device=hip", "--iree-rocm-target=gfx1100", *more_options]
     return bytes(compiler.compile_str(MODEL, extra_args=options))
 
 
