@@ -67,6 +67,25 @@ fn an_upgrade_replaces_and_removes_only_our_own_files() {
     assert!(!format!("{:?}", tree(root.path())).contains(".bellpull-"));
 }
 
+/// Users keep this list, so its text here must never change.
+#[test]
+fn the_first_format_of_the_list_is_upgraded() {
+    let root = tempfile::tempdir().unwrap();
+    let at = |path| root.path().join(path);
+    put(at("lib/libamdhip64.so.7"), "old");
+    put(at("share/an old file"), "old");
+    symlink("libamdhip64.so.7", at("lib/libamdhip64.so")).unwrap();
+    let list = "# The files of `bellpull install`. It replaces only those that still match.
+link:16:93000e84 lib/libamdhip64.so
+file:3:3f5dd4e5 lib/libamdhip64.so.7
+file:3:3f5dd4e5 share/an old file
+";
+    put(at("share/bellpull/installed"), list);
+    install(root.path(), &release("new", "share/new")).unwrap();
+    assert_eq!(fs::read_to_string(at("lib/libamdhip64.so")).unwrap(), "new");
+    assert!(!at("share/an old file").exists());
+}
+
 #[test]
 fn rocm_is_refused_wherever_it_keeps_its_runtime() {
     for library in [
