@@ -25,12 +25,12 @@ impl Notes {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sync_memops(&self, start: u64) -> bool {
         !self.by_start.is_empty() && self.by_start.get(start).is_some_and(|note| note.sync_memops)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn forget(&mut self, start: u64) {
         if !self.by_start.is_empty() {
             self.by_start.remove(start);
