@@ -86,6 +86,7 @@ impl Header {
     }
 
     /// The packet's barrier bit and fence scopes.
+    #[inline(always)]
     pub fn fences(self) -> Result<Fences, DecodeError> {
         let (word, scopes) = (self.0.into(), [Scope::None, Scope::Agent, Scope::System]);
         Ok(Fences {

@@ -21,12 +21,11 @@ pub const STATIC: &str = "libamdhip64.a";
 
 /// A release's calls are counted in instructions, and its size has a limit. The profile is not in
 /// the workspace's manifest, because packages lack that.
-const PROFILE: [&str; 6] = [
+const PROFILE: [&str; 5] = [
     "inherits='release'",
     "lto='fat'",
     "codegen-units=1",
-    // Most of our own code is cold. What is marked `#[inline]` is still inlined.
-    "package.bellpull-core.opt-level='s'",
+    // Most of their code is cold. What is marked `#[inline]` is still inlined.
     "package.bellpull-hip.opt-level='s'",
     "package.bellpull-kfd.opt-level='s'",
 ];

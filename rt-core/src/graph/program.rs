@@ -127,7 +127,7 @@ impl Program {
 }
 
 /// Publishes all of a batch's AQL packets at once, and leaves the stream locked.
-#[inline(never)]
+#[inline(always)]
 fn try_packets<'a>(stream: &'a Stream, batch: &Batch, image: &Image) -> Option<Ready<'a>> {
     let packets = &image.packets[batch.places.clone()];
     let mut ready = stream.ready(Need::piece(packets.len()))?;

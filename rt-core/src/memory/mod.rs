@@ -28,7 +28,7 @@ use amdgpu_pm4::GpuAddress;
 
 impl Runtime {
     /// The allocation that holds `address`.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, address: GpuAddress) -> Option<Allocation> {
         let found = self.0.memory.lock().find(address.get()).map(|(found, _)| found);
         found.or_else(|| self.find_in_region(address))

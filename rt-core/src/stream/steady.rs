@@ -4,8 +4,8 @@
 //! never waits and has no errors. If anything is unusual or wrong it does nothing, and leaves the work
 //! to the general path, which goes through a [`Turn`](super::Turn).
 //!
-//! Each kind of work is one function that is never inlined, and has all else inlined into it: callers
-//! may be compiled for size.
+//! Each kind of work is one function that has all else inlined into it. Callers may be compiled for
+//! size, so only the commonest launch is inlined into them.
 
 use super::{Inner, State};
 use crate::{
@@ -119,7 +119,7 @@ impl Stream {
     /// # Safety
     ///
     /// As for that, and the shape has only whole blocks, as those of [`Shape::new`] do.
-    #[inline(never)]
+    #[inline(always)]
     pub unsafe fn try_launch_blocks(
         &self,
         kernel: &Kernel,
@@ -130,7 +130,8 @@ impl Stream {
         // SAFETY: passed on to the caller.
         unsafe {
             if plan.common_on != self.device.key() || pointers.is_null() {
-                return self.try_launch_pointers(kernel, shape, pointers);
+                core::hint::cold_path();
+                return self.try_launch_pointers(kernel, *shape, pointers);
             }
             let whole = || Shape { remainder: [0; 3], ..*shape };
             let write = |to| write_words(&plan.fields, pointers, to);
@@ -143,11 +144,11 @@ impl Stream {
     unsafe fn try_launch_pointers(
         &self,
         kernel: &Kernel,
-        shape: &Shape,
+        shape: Shape,
         pointers: *const *const c_void,
     ) -> bool {
         // SAFETY: passed on to the caller.
-        unsafe { self.try_launch(kernel, shape, RawArguments::Pointers(pointers)) }
+        unsafe { self.try_launch(kernel, &shape, RawArguments::Pointers(pointers)) }
     }
 
     /// `write` is given the place for the arguments, and says whether they are right. The shape is

@@ -32,19 +32,19 @@ impl Change {
 
 pub struct Compiled {
     /// An empty one while it is away, so that a steady launch needs no test for that.
-    executable: Executable,
+    executable: Box<Executable>,
     /// Some while it is away.
     deferred: Option<Vec<Change>>,
 }
 
 /// The right to launch, and where the executable is while it is away.
-pub struct Launcher(Executable);
+pub struct Launcher(Box<Executable>);
 
 impl Compiled {
     pub fn new(graph: Graph) -> Result<(Self, Launcher)> {
         Ok((
-            Self { executable: graph.compile()?, deferred: None },
-            Launcher(Graph::new().compile()?),
+            Self { executable: Box::new(graph.compile()?), deferred: None },
+            Launcher(Box::new(Graph::new().compile()?)),
         ))
     }
 

@@ -259,13 +259,14 @@ export!(
             .with_shared_memory(shared_bytes);
         // SAFETY: the caller vouches for the kernel and its arguments.
         unsafe {
-            // The two calls keep `extra` out of the steady path's registers.
+            // The two calls keep `extra` out of the steady path's registers, and the copies keep the
+            // shape in them.
             if !extra.is_null() {
-                return module_launch(function, shape, stream, arguments, extra);
+                return module_launch(function, &{ *shape }, stream, arguments, extra);
             }
             match try_launch(Named::Function(function), shape, arguments, stream) {
                 true => hipSuccess,
-                false => module_launch(function, shape, stream, arguments, core::ptr::null()),
+                false => module_launch(function, &{ *shape }, stream, arguments, core::ptr::null()),
             }
         }
     }

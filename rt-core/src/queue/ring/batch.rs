@@ -37,6 +37,7 @@ impl Ring {
     ///
     /// There are at most as many as [`piece`](Self::piece) allows, and all that they name stays valid
     /// until they complete.
+    #[inline(always)]
     pub unsafe fn push_piece(&mut self, packets: &[Slot], jobs: Jobs) {
         let Some((&first, rest)) = packets.split_first() else { return };
         let header = first.header();
@@ -79,6 +80,7 @@ impl Ring {
         }
     }
 
+    #[inline(always)]
     unsafe fn push_together(&mut self, first: Slot, rest: &[Slot], jobs: Jobs) {
         // SAFETY: `&mut self` excludes other publishers, and the caller promises the rest.
         unsafe {
