@@ -36,7 +36,7 @@ pub fn tarball() -> Result<PathBuf> {
 }
 
 /// The tests run with only Rust and its linker on `PATH`.
-fn system_tool(name: &str) -> Command {
+pub fn system_tool(name: &str) -> Command {
     let mut tool = Command::new(name);
     tool.env("PATH", "/usr/bin:/bin");
     tool

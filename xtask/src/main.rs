@@ -62,25 +62,15 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test(test) => test.run(),
-
         Task::Kernels { check } => kernels::run(check),
-
         Task::Install => toolchain::install_all(),
-
         Task::Dist => dist::run().and_then(|()| dist::tarball().map(drop)),
-
         Task::Rehearse(rehearse) => rehearse.run(),
-
         Task::Bench(bench) => bench.run(),
-
         Task::Study(study) => study.run(),
-
         Task::Soak(soak) => soak.run(),
-
         Task::Mutants => mutants::run(),
-
         Task::Fuzz(fuzz) => fuzz.run(),
-
         Task::Conformance(conformance) => conformance.run(),
     }
 }

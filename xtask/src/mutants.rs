@@ -178,11 +178,12 @@ fn build(copy: &Path) -> Result<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::dist::system_tool;
 
     #[test]
     fn every_site_is_in_the_code_and_every_excuse_has_a_site() -> Result<()> {
         let copy = tempfile::tempdir()?;
-        Command::new("cp").arg("-R").arg(workspace().join("rt-core/src")).arg(copy.path()).run()?;
+        system_tool("cp").arg("-R").arg(workspace().join("rt-core/src")).arg(copy.path()).run()?;
         let names = mutate(&copy.path().join("src"))?;
 
         let document = fs::read_to_string(workspace().join(DOCUMENT))?;
