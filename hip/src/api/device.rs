@@ -43,6 +43,7 @@ pub(crate) fn check_shared_config(config: hipSharedMemConfig) -> Result {
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn synchronize(device: &Device) -> Result {
     super::graph::capture::forbid_device_wait(device)?;
     Ok(device.synchronize()?)

@@ -183,9 +183,13 @@ impl Device {
         let mut markers = Vec::new();
         for queue in self.queues() {
             let ring = &mut queue.state.lock().ring;
-            markers.extend(ring.covering(self, ring.position())?);
+            if let Some(marker) = ring.covering(self, ring.position())? {
+                markers.push(marker);
+            }
         }
-        markers.iter().try_for_each(|marker| self.runtime.wait_for(&marker.signal))?;
+        for marker in markers {
+            self.runtime.wait_for(&marker.signal)?;
+        }
         self.runtime.0.pools.after_wait(&self.runtime);
         Ok(())
     }

@@ -205,7 +205,7 @@ unsafe fn fill(slot: NonNull<Slot>, packet: Slot) {
     header_word.store(header, Release);
 }
 
-/// [`fill`], for slots that follow one another. Four in each turn make the loop cost little.
+/// [`fill`], for slots that follow one another. Eight in each turn make the loop cost little.
 #[inline(never)]
 unsafe fn fill_all(mut slot: NonNull<Slot>, packets: &[Slot]) {
     let mut push = |packet: &Slot| {
@@ -215,12 +215,9 @@ unsafe fn fill_all(mut slot: NonNull<Slot>, packets: &[Slot]) {
             slot = slot.add(1);
         }
     };
-    let (fours, rest) = packets.as_chunks::<4>();
-    for [first, second, third, fourth] in fours {
-        push(first);
-        push(second);
-        push(third);
-        push(fourth);
+    let (eights, rest) = packets.as_chunks::<8>();
+    for eight in eights {
+        eight.iter().for_each(&mut push);
     }
     rest.iter().for_each(push);
 }

@@ -2,9 +2,27 @@
 
 #include "measure.h"
 
+#include <atomic>
+#include <thread>
 #include <vector>
 
 __global__ void nothing() {}
+
+// A device's synchronisation visits every queue, and their number would depend on the GPU's progress.
+void make_every_queue() {
+  static std::atomic<bool> released;
+  const auto hold = [](void*) {
+    while (!released) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  };
+  hipStream_t streams[16];
+  for (hipStream_t& stream : streams) {
+    CHECK(hipStreamCreate(&stream));
+    CHECK(hipLaunchHostFunc(stream, hold, nullptr));
+  }
+  released = true;
+  CHECK(hipDeviceSynchronize());
+  for (hipStream_t stream : streams) CHECK(hipStreamDestroy(stream));
+}
 
 void among_streams(const char* size, size_t count, std::vector<hipStream_t>& streams) {
   while (streams.size() < count) {
@@ -57,6 +75,7 @@ int main() {
   std::vector<hipEvent_t> events;
   among_events("few", 100, events, stream);
   among_events("many", 100'000, events, stream);
+  make_every_queue();
   std::vector<hipStream_t> streams;
   among_streams("few", 100, streams);
   among_streams("many", 10'000, streams);
