@@ -1,6 +1,6 @@
 //! `cargo xtask dist`: what we ship, under target/dist.
 
-use crate::cargo;
+use crate::{cargo, notices};
 use anyhow::Result;
 use std::fs;
 use std::path::PathBuf;
@@ -25,6 +25,7 @@ pub fn tarball() -> Result<PathBuf> {
     let mut copy = system_tool("cp");
     copy.args(["-R", "README.md", "CHANGELOG.md", "docs"]).current_dir(workspace());
     copy.arg(&docs).run()?;
+    notices::write(&docs.join("third-party"))?;
 
     let mut tar = system_tool("tar");
     tar.args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--mode=go=rX"]);

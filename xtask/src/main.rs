@@ -9,6 +9,7 @@ mod kernels;
 mod manual;
 mod mutants;
 mod no_std;
+mod notices;
 mod rehearse;
 mod soak;
 mod study;
