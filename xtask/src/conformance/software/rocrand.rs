@@ -9,7 +9,7 @@ use std::time::Duration;
 use toolchain::debian::Suite::Sid;
 
 const SAMPLE: usize = 560;
-const LIMIT: Duration = Duration::from_secs(300);
+const LIMIT: Duration = Duration::from_secs(120);
 /// Parts of the names of programs that generate nothing on the GPU.
 const HOST_PROGRAMS: [&str; 5] = ["cpp_utils", "distribution", "linkage", "generator_type", "host"];
 /// Parts of the names of tests that draw a million numbers or more.
